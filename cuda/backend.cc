@@ -117,6 +117,10 @@ class Gpu final : public Context, public jit::Backend {
     return std::make_unique<GpuExecutable>(*this, std::move(program.launches), std::move(module));
   }
 
+  absl::Status Run(const jit::RoutineCall& /*call*/) const override {
+    return absl::UnimplementedError("routines");
+  }
+
   absl::Status Explain(const jit::Plan& plan, const CompileOptions& /*options*/,
                        Explanation& explanation) const override {
     explanation.code = WriteProgram(plan, &explanation.loops).source;

@@ -10,6 +10,7 @@
 #include "tensorwise/jit/options.h"
 #include "tensorwise/jit/plan/plan.h"
 #include "tensorwise/jit/report.h"
+#include "tensorwise/jit/routine_call.h"
 #include "tensorwise/nested/accelerator.h"
 #include "tensorwise/nested/ragged_axis.h"
 
@@ -73,6 +74,8 @@ class Backend {
   // `plan` must outlive the result.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Compile(
       const Plan& plan, const CompileOptions& options) const = 0;
+  // On a GPU, this only queues the work.
+  virtual absl::Status Run(const RoutineCall& call) const = 0;
   // Fills in `loops` and `code`.
   virtual absl::Status Explain(const Plan& plan, const CompileOptions& options,
                                Explanation& explanation) const = 0;

@@ -16,6 +16,7 @@ class AbsentCpu final : public jit::Backend {
       const jit::Plan& /*plan*/, const CompileOptions& /*options*/) const override {
     return NoCpu();
   }
+  absl::Status Run(const jit::RoutineCall& /*call*/) const override { return NoCpu(); }
   absl::Status Explain(const jit::Plan& /*plan*/, const CompileOptions& /*options*/,
                        Explanation& /*explanation*/) const override {
     return NoCpu();

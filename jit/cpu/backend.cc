@@ -68,6 +68,10 @@ class Cpu final : public Backend {
     return std::make_unique<CpuExecutable>(plan, schedules, std::move(code));
   }
 
+  absl::Status Run(const RoutineCall& /*call*/) const override {
+    return absl::UnimplementedError("routines");
+  }
+
   absl::Status Explain(const Plan& plan, const CompileOptions& options,
                        Explanation& explanation) const override {
     TW_ASSIGN_OR_RETURN(const Target* target, FindTarget(options.cpu_target));
