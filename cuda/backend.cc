@@ -12,46 +12,12 @@
 #include "tensorwise/cuda/emitter.h"
 #include "tensorwise/cuda/executor.h"
 #include "tensorwise/cuda/kernel.h"
-#include "tensorwise/jit/kernel_cache.h"
+#include "tensorwise/cuda/module.h"
+#include "tensorwise/cuda/routines/runner.h"
 
 namespace tensorwise {
 namespace cuda {
 namespace {
-
-class Module final : public jit::LoadedCode {
- public:
-  explicit Module(const Context& context) : context_(context) {}
-  Module(const Module&) = delete;
-
-  // Its kernels may still be queued.
-  ~Module() override {
-    if (module_ == nullptr) return;
-    const absl::Status unloaded = context_.WhileCurrent([&]() -> absl::Status {
-      TW_CUDA(context_.driver(), cuCtxSynchronize);
-      TW_CUDA(context_.driver(), cuModuleUnload, module_);
-      return absl::OkStatus();
-    });
-    unloaded.IgnoreError();
-  }
-
-  absl::Status Load(const std::string& cubin, absl::Span<const LaunchCode> launches) {
-    return context_.WhileCurrent([&]() -> absl::Status {
-      TW_CUDA(context_.driver(), cuModuleLoadData, &module_, cubin.data());
-      for (const LaunchCode& launch : launches) {
-        TW_CUDA(context_.driver(), cuModuleGetFunction, &functions_.emplace_back(), module_,
-                launch.name.c_str());
-      }
-      return absl::OkStatus();
-    });
-  }
-
-  CUfunction function(int launch) const { return functions_[launch]; }
-
- private:
-  const Context& context_;
-  CUmodule module_ = nullptr;
-  std::vector<CUfunction> functions_;
-};
 
 struct Program {
   std::vector<LaunchCode> launches;
@@ -74,18 +40,17 @@ Program WriteProgram(const jit::Plan& plan, std::string* listing) {
 class GpuExecutable final : public jit::Executable {
  public:
   GpuExecutable(const Context& context, std::vector<LaunchCode> launches,
-                std::shared_ptr<const jit::LoadedCode> module)
+                std::shared_ptr<const Module> module)
       : context_(context), launches_(std::move(launches)), module_(std::move(module)) {}
 
   absl::Status Run(jit::LaunchCall& call) const override {
-    return Execute(context_, launches_[call.launch],
-                   static_cast<const Module&>(*module_).function(call.launch), call);
+    return Execute(context_, launches_[call.launch], module_->function(call.launch), call);
   }
 
  private:
   const Context& context_;
   std::vector<LaunchCode> launches_;
-  std::shared_ptr<const jit::LoadedCode> module_;
+  std::shared_ptr<const Module> module_;
 };
 
 class Gpu final : public Context, public jit::Backend {
@@ -103,29 +68,24 @@ class Gpu final : public Context, public jit::Backend {
   absl::StatusOr<std::unique_ptr<jit::Executable>> Compile(
       const jit::Plan& plan, const CompileOptions& options) const override {
     Program program = WriteProgram(plan, nullptr);
-    TW_ASSIGN_OR_RETURN(const std::string compiler, DescribeCompiler(architecture()));
-    auto load = [&](const std::string& cubin) -> jit::CodeOrError {
-      auto module = std::make_shared<Module>(*this);
-      TW_RETURN_IF_ERROR(module->Load(cubin, program.launches));
-      return module;
-    };
-    TW_ASSIGN_OR_RETURN(
-        std::shared_ptr<const jit::LoadedCode> module,
-        jit::FindCode(
-            fmt::format("{} {}\n{}", name(), compiler, program.source), options.disk_cache,
-            [&] { return CompileCubin(program.source, architecture()); }, load));
+    std::vector<std::string> kernels;
+    kernels.reserve(program.launches.size());
+    for (const LaunchCode& launch : program.launches) kernels.push_back(launch.name);
+    TW_ASSIGN_OR_RETURN(std::shared_ptr<const Module> module,
+                        Module::Find(*this, program.source, kernels, options.disk_cache));
     return std::make_unique<GpuExecutable>(*this, std::move(program.launches), std::move(module));
   }
 
-  absl::Status Run(const jit::RoutineCall& /*call*/) const override {
-    return absl::UnimplementedError("routines");
-  }
+  absl::Status Run(const jit::RoutineCall& call) const override { return routines_.Run(call); }
 
   absl::Status Explain(const jit::Plan& plan, const CompileOptions& /*options*/,
                        Explanation& explanation) const override {
     explanation.code = WriteProgram(plan, &explanation.loops).source;
     return absl::OkStatus();
   }
+
+ private:
+  routines::Runner routines_{*this};
 };
 
 }  // namespace

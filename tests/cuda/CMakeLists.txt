@@ -1,7 +1,7 @@
 add_subdirectory(emulator)
 
 set(libraries tensorwise tensorwise_harness tensorwise_interpreter ${CMAKE_DL_LIBS})
-foreach(test gpu_test emulated_test)
+foreach(test gpu_test gpu_routine_test emulated_test)
   tensorwise_test(${test} MANUAL SOURCES ${test}.cc LIBRARIES ${libraries})
   target_include_directories(${test} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endforeach()
@@ -20,11 +20,13 @@ function(tensorwise_emulated name sanitizer)
   set_tests_properties(cuda_${name} PROPERTIES ENVIRONMENT TENSORWISE_TEST_DEVICE=cuda LABELS cuda)
 endfunction()
 
-foreach(test op_table_test random_test schedule_test accuracy_test gpu_test)
+foreach(test op_table_test random_test schedule_test accuracy_test gpu_test gpu_routine_test)
   tensorwise_emulated(${test} address $<TARGET_FILE:${test}>)
 endforeach()
 tensorwise_emulated(emulated_test address $<TARGET_FILE:emulated_test> --gtest_filter=-PlantedRace*)
 tensorwise_emulated(race_test thread $<TARGET_FILE:gpu_test> --gtest_filter=RaceTest.*)
+tensorwise_emulated(routine_race_test thread $<TARGET_FILE:gpu_routine_test>
+                    --gtest_filter=RoutineRaceTest.*)
 tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtest_filter=PlantedRace*)
 
 set(cli $<TARGET_FILE:tensorwise_cli>)

@@ -2,6 +2,7 @@
 // catches the faults that are planted here.
 #include <cstdio>
 
+#include "tensorwise/jit/backend.h"
 #include "tensorwise/tests/cuda/emulator/controls.h"
 #include "tensorwise/tests/cuda/streams.h"
 
@@ -25,15 +26,33 @@ struct Counts {
   }
 };
 
-Counts OfWarmCall(std::string_view source, const Named& named) {
-  const Function function = CompileThere(source);
-  const Named moved = Moved(named, TestDevice());
-  Must(function.Run(ArgumentsOf(moved)));
+Counts OfSecond(const std::function<void()>& call) {
+  call();
   const emulator::Controls before = Emulator();
-  Must(function.Run(ArgumentsOf(moved)));
+  call();
   const emulator::Controls& after = Emulator();
   return {after.launches - before.launches, after.synchronisations - before.synchronisations,
           after.uploads - before.uploads};
+}
+
+Counts OfWarmCall(std::string_view source, const Named& named) {
+  const Function function = CompileThere(source);
+  const Named moved = Moved(named, TestDevice());
+  return OfSecond([&] { Must(function.Run(ArgumentsOf(moved))); });
+}
+
+Counts OfWarmRoutine(ops::Routine routine, const Ints& lengths) {
+  const RaggedAxis axis = Axis(lengths);
+  const Tensor values = Must(Iota({axis.total()}).To(TestDevice()));
+  const Tensor result = Must(values.Clone());
+  const jit::Segments rows = {axis.members(), &axis};
+  const jit::RoutineCall call = {.routine = routine,
+                                 .dtype = DType::kInt64,
+                                 .from = rows,
+                                 .to = rows,
+                                 .first = values.data(),
+                                 .result = result.mutable_data()};
+  return OfSecond([&] { EXPECT_EQ(jit::BackendOf(TestDevice()).Run(call), absl::OkStatus()); });
 }
 
 Named Floats(const Ints& lengths, const Shape& shape = {kRagged}) {
@@ -60,6 +79,17 @@ TEST(LaunchTest, LaunchesNeverDependOnTheNumberOfMembers) {
     EXPECT_EQ(OfWarmCall("x - batch_mean(sum(x))", whole), (Counts{2, 0, 0}));
     // Only a call that can fail on its data waits.
     EXPECT_EQ(OfWarmCall("sum(2 ** int64(abs(x)))", split), (Counts{1, 1, 0}));
+  }
+}
+
+TEST(LaunchTest, OnlyTheLongestSegmentDecidesARoutinesLaunches) {
+  for (const int64_t segments : {2, 500}) {
+    Ints lengths(segments, 3);
+    EXPECT_EQ(OfWarmRoutine(ops::Routine::kScan, lengths), (Counts{1, 0, 0}));
+    EXPECT_EQ(OfWarmRoutine(ops::Routine::kSort, lengths), (Counts{1, 0, 0}));
+    lengths[1] = 1000;
+    EXPECT_EQ(OfWarmRoutine(ops::Routine::kScan, lengths), (Counts{3, 0, 0}));
+    EXPECT_EQ(OfWarmRoutine(ops::Routine::kSort, lengths), (Counts{6, 0, 0}));
   }
 }
 

@@ -31,6 +31,7 @@ float fmaf(float, float, float);
 double fabs(double), sqrt(double), floor(double), ceil(double), trunc(double), rint(double);
 double fma(double, double, double), sin(double), cos(double), tan(double);
 double pow(double, double), fmod(double, double), copysign(double, double);
+double frexp(double, int*), ldexp(double, int);
 }
 
 template <typename T>
