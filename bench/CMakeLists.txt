@@ -8,17 +8,24 @@ endif()
 find_package(TBB REQUIRED)
 
 add_executable(tensorwise-bench
-    agreement.cc compile_time.cc contest.cc core_suite.cc main.cc report.cc scaling_suite.cc
-    serve.cc settings.cc timing.cc workload.cc)
+    agreement.cc compile_time.cc contest.cc core_suite.cc forms.cc main.cc named_values.cc report.cc
+    scaling_suite.cc serve.cc settings.cc structure_suite.cc timing.cc workload.cc
+    structure/events.cc structure/list_contest.cc structure/lists.cc structure/queries.cc
+    structure/query_contest.cc)
 tensorwise_configure(tensorwise-bench)
 target_link_libraries(tensorwise-bench PRIVATE tensorwise TBB::tbb)
+target_include_directories(tensorwise-bench SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+set(TENSORWISE_BENCH_EVENTS ${PROJECT_SOURCE_DIR}/../shared/data/cms/events.jsonl CACHE FILEPATH
+    "The default of tensorwise-bench's --events, wherever that file exists")
+target_compile_definitions(tensorwise-bench PRIVATE TENSORWISE_BENCH_EVENTS="${TENSORWISE_BENCH_EVENTS}")
 
 # The baselines for one instruction set, in the namespace `isa`. -ffast-math must stay off the link
 # line, where it would flush subnormals for the whole process.
 function(tensorwise_baselines isa)
   set(target tensorwise_baselines_${isa})
   add_library(${target} OBJECT
-      baselines/hand_fused.cc baselines/per_tensor_loop.cc baselines/traffic.cc)
+      baselines/hand_fused.cc baselines/lists.cc baselines/per_tensor_loop.cc baselines/queries.cc
+      baselines/traffic.cc)
   tensorwise_configure(${target})
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   target_compile_definitions(${target} PRIVATE TENSORWISE_BENCH_ISA=${isa})

@@ -111,7 +111,7 @@ void PrintFirstCall(const Settings& settings) {
   const std::string& name = settings.first_call;
   const Program* program = FindProgram(name);
   if (program == nullptr) throw std::runtime_error(fmt::format("no program is named {}", name));
-  const Device device = settings.cuda ? Must(CudaDevice()) : Device();
+  const Device device = DeviceOf(settings);
   const Workload workload = MakeWorkload(*program, LogNormal("few", 8, 3, 0.7)).To(device);
   const std::vector<Argument> arguments = workload.arguments();
   // The function outlives the clock: freeing its code is no part of a first call.

@@ -4,48 +4,15 @@
 #include <cstring>
 #include <utility>
 
-#include "tbb/blocked_range.h"
-#include "tbb/parallel_for.h"
 #include "tensorwise/bench/agreement.h"
+#include "tensorwise/bench/forms.h"
 #include "tensorwise/bench/must.h"
 
 namespace tensorwise::bench {
 namespace {
 
-// The least work that is worth a task, in values.
-constexpr int64_t kGrainValues = 4096;
 // `limit` divides the inputs among threads in whole pages.
 constexpr int64_t kPageBytes = 4096;
-
-// The builds of the baselines that use no more than `target` may, widest first. Narrower vectors
-// can be faster on short members (standardize/tiny).
-std::vector<const Baselines*> BaselinesFor(CpuTarget target) {
-  switch (target) {
-    case CpuTarget::kHost:
-      if (!__builtin_cpu_supports("avx512f")) return {&native::kBaselines, &sse2::kBaselines};
-      return {&native::kBaselines, &avx2::kBaselines, &sse2::kBaselines};
-    case CpuTarget::kAvx512:
-      return {&avx512::kBaselines, &avx2::kBaselines, &sse2::kBaselines};
-    case CpuTarget::kAvx2:
-      return {&avx2::kBaselines, &sse2::kBaselines};
-    case CpuTarget::kSse2:
-      break;
-  }
-  return {&sse2::kBaselines};
-}
-
-// Calls body(begin, end) on parts of [0, size): balanced by work stealing, or dealt out evenly,
-// which costs less and keeps each part in one core's cache.
-template <typename Body>
-Call InParallel(int64_t size, int64_t grain, bool balanced, Body body) {
-  if (size <= grain) return [=] { body(0, size); };
-  const tbb::blocked_range<int64_t> all(0, size, grain);
-  const auto task = [=](const tbb::blocked_range<int64_t>& part) {
-    body(part.begin(), part.end());
-  };
-  if (balanced) return [=] { tbb::parallel_for(all, task, tbb::auto_partitioner()); };
-  return [=] { tbb::parallel_for(all, task, tbb::static_partitioner()); };
-}
 
 void CopyByLibrary(const char* from, char* to, int64_t size) { std::memcpy(to, from, size); }
 
@@ -83,7 +50,7 @@ Engine Contest::Baseline(std::string name, Kernels (*choose)(const Baselines&)) 
                        .y = workload_.y ? workload_.y->values().data() : nullptr,
                        .result = result_.values().mutable_data()};
   const int64_t members = workload_.members();
-  const int64_t grain = std::max<int64_t>(1, kGrainValues * members / workload_.x.values().size());
+  const int64_t grain = Grain(members, workload_.x.values().size());
 
   Engine engine = {std::move(name)};
   for (const Baselines* build : baselines_) {

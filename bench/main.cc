@@ -23,6 +23,7 @@ namespace {
 
 constexpr std::pair<std::string_view, Suite (*)(const Settings&)> kSuites[] = {
     {"core", CoreSuite},
+    {"structure", StructureSuite},
     {"scaling", ScalingSuite},
 };
 
@@ -67,6 +68,7 @@ int Measure(const std::vector<SelectedTable>& tables, const Settings& settings) 
   std::vector<Row> all_rows;
   for (const auto& [suite, table] : tables) {
     show(fmt::format("\n{}: {}\n", suite, table.title));
+    if (!table.note.empty()) fmt::print(settings.json ? stderr : stdout, "{}\n", table.note);
     std::vector<Row> rows;
     for (const Case& next : table.cases) {
       try {
@@ -100,6 +102,7 @@ int Run(const Settings& settings) {
     fmt::print("{}", kUsage);
     return 0;
   }
+  if (settings.cuda && settings.suite == "scaling") return Fail(2, "a GPU has no scaling suite");
   if (settings.cuda) Must(CudaDevice());
 #ifndef TENSORWISE_BENCH_CUDA
   if (settings.cuda) return Fail(1, "the GPU's baselines were not built; they need nvcc 13");

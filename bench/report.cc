@@ -61,6 +61,7 @@ std::string FormatRow(const Row& row) {
 }
 
 std::string FormatGeometricMeans(const std::vector<Row>& rows) {
+  if (rows.front().timings.size() == 1) return "";
   std::string line = fmt::format("{:<{}}", "geometric mean", kNameWidth + kTimeWidth);
   for (size_t i = 1; i < rows.front().timings.size(); ++i) {
     double logs = 0;

@@ -2,19 +2,24 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <system_error>
 
 #include "absl/strings/numbers.h"
 #include "fmt/format.h"
+#include "tensorwise/bench/must.h"
 
 namespace tensorwise::bench {
 
 const std::string_view kUsage = R"(Usage: tensorwise-bench [OPTION]...
 
-  --suite NAME       core or scaling (default: both)
+  --suite NAME       core, structure or scaling (default: all)
   --filter TEXT      only the cases whose names contain TEXT
   --threads N        threads for every engine (default: all cores)
-  --device cpu|cuda  where to run (default: cpu); a GPU has only the core suite
+  --device cpu|cuda  where to run (default: cpu); a GPU has no scaling suite
   --target ISA       host, avx512, avx2 or sse2, for tensorwise and the baselines alike
+  --events FILE      the ADL queries' events, a JSON record a line (default: the file that CMake's
+                     TENSORWISE_BENCH_EVENTS names; if that is absent, generated ones)
   --json             print an array of {"suite", "case", "engine", "seconds"}
   --list             print the names of the cases and run nothing
 
@@ -28,6 +33,11 @@ namespace {
 // In the order of CpuTarget.
 constexpr std::array<std::string_view, 4> kTargetNames = {"host", "avx512", "avx2", "sse2"};
 constexpr int kMaxThreads = 4096;
+
+std::string DefaultEvents() {
+  std::error_code ignored;
+  return std::filesystem::exists(TENSORWISE_BENCH_EVENTS, ignored) ? TENSORWISE_BENCH_EVENTS : "";
+}
 
 // Applies an option that takes a value.
 absl::Status Set(std::string_view option, const std::string& value, Settings& settings) {
@@ -54,6 +64,7 @@ absl::Status Set(std::string_view option, const std::string& value, Settings& se
     return absl::OkStatus();
   }
   std::string* name = option == "--suite"        ? &settings.suite
+                      : option == "--events"     ? &settings.events
                       : option == "--serve"      ? &settings.serve
                       : option == "--first-call" ? &settings.first_call
                                                  : nullptr;
@@ -65,7 +76,7 @@ absl::Status Set(std::string_view option, const std::string& value, Settings& se
 }  // namespace
 
 absl::StatusOr<Settings> ParseSettings(absl::Span<char* const> words) {
-  Settings settings;
+  Settings settings = {.events = DefaultEvents()};
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string_view word = words[i];
     absl::Status status;
@@ -84,6 +95,8 @@ absl::StatusOr<Settings> ParseSettings(absl::Span<char* const> words) {
   }
   return settings;
 }
+
+Device DeviceOf(const Settings& settings) { return settings.cuda ? Must(CudaDevice()) : Device(); }
 
 std::string_view TargetName(CpuTarget target) { return kTargetNames[static_cast<size_t>(target)]; }
 

@@ -16,6 +16,8 @@ struct Settings {
   // Empty for all suites.
   std::string suite;
   std::string filter;
+  // The file of events for the ADL queries; empty for generated ones.
+  std::string events;
   // 0 for all cores.
   int threads = 0;
   bool cuda = false;
@@ -28,6 +30,9 @@ struct Settings {
 };
 
 absl::StatusOr<Settings> ParseSettings(absl::Span<char* const> words);
+
+// The one that `--device` names. Throws if there is none.
+Device DeviceOf(const Settings& settings);
 
 // As `--target` spells it.
 std::string_view TargetName(CpuTarget target);

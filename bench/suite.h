@@ -22,12 +22,16 @@ struct Case {
 struct Table {
   std::string title;
   std::vector<Case> cases;
+  // Anything that a reader of the figures must know about the data.
+  std::string note;
 };
 
 using Suite = std::vector<Table>;
 
 // Common programs on common distributions of lengths.
 Suite CoreSuite(const Settings& settings);
+// Selections, combinations, histograms, scans and sorts.
+Suite StructureSuite(const Settings& settings);
 // How the time changes with the size, the threads and the caches, and what a call itself costs.
 Suite ScalingSuite(const Settings& settings);
 

@@ -47,13 +47,7 @@ void FillRandomly(absl::Span<T> values, uint64_t seed) {
 // Each argument gets its own axis, as arguments that were loaded separately have.
 NestedTensor RandomArgument(const Program& program, const BatchShape& shape,
                             std::vector<int64_t> offsets, uint64_t seed) {
-  const Tensor values = Must(Tensor::Allocate(program.dtype, {offsets.back() * program.width}));
-  if (program.dtype == DType::kFloat64) {
-    FillRandomly(values.mutable_elements<double>(), seed);
-  } else {
-    FillRandomly(values.mutable_elements<float>(), seed);
-  }
-
+  const Tensor values = RandomTensor(program.dtype, {offsets.back() * program.width}, seed);
   Shape member_shape = {kRagged};
   if (program.width > 1) member_shape.push_back(program.width);
   if (program.any_rank && shape.points) {
@@ -120,6 +114,16 @@ const BatchShape kShort = LogNormal("short", 150'000, 3, 0.7);
 const BatchShape kMedium = LogNormal("medium", 16'000, 5, 1);
 const BatchShape kSkew = {"skew", SkewedLengths};
 const BatchShape kBig = LogNormal("big", 300'000, 5, 1);
+
+Tensor RandomTensor(DType dtype, const Shape& shape, uint64_t seed) {
+  Tensor values = Must(Tensor::Allocate(dtype, shape));
+  if (dtype == DType::kFloat64) {
+    FillRandomly(values.mutable_elements<double>(), seed);
+  } else {
+    FillRandomly(values.mutable_elements<float>(), seed);
+  }
+  return values;
+}
 
 std::vector<Argument> Workload::arguments() const {
   std::vector<Argument> arguments = {{"x", x}};

@@ -46,6 +46,9 @@ BatchShape LogNormal(std::string name, int64_t members, double mu, double sigma)
 
 extern const BatchShape kUniform, kTiny, kShort, kMedium, kSkew, kBig;
 
+// Float32 or float64 values with mean 0 and variance 1.
+Tensor RandomTensor(DType dtype, const Shape& shape, uint64_t seed);
+
 // A program with its arguments.
 struct Workload {
   const Program& program;

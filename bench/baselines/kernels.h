@@ -7,10 +7,16 @@
 
 #include <cstdint>
 
+#include "tensorwise/bench/baselines/queries.h"
+
 namespace tensorwise::bench {
 
 // Values in a row, for the programs on [n, 128] members.
 inline constexpr int64_t kRowWidth = 128;
+// The sizes of `embedding_bag`'s rows, `chamfer`'s largest cloud and `topk`'s result.
+inline constexpr int64_t kEmbeddingWidth = 64;
+inline constexpr int64_t kMostPoints = 2000;
+inline constexpr int64_t kTopCount = 5;
 
 // A case's arrays, as a hand-written loop sees them.
 struct Batch {
@@ -20,12 +26,15 @@ struct Batch {
   // Null unless the program has two arguments.
   const void* y;
   void* result;
+  // For those whose lengths are not the same as `x`'s.
+  const int64_t* y_offsets;
+  int64_t* result_offsets;
 };
 
 // Computes the members in [begin, end).
 using MemberKernel = void (*)(const Batch& batch, int64_t begin, int64_t end);
 
-// One way to compute every program.
+// One way to compute every core program.
 struct Kernels {
   MemberKernel mse;
   MemberKernel softmax;
@@ -35,6 +44,23 @@ struct Kernels {
   MemberKernel layer_norm;
   // In float64.
   MemberKernel deviation;
+};
+
+struct ListKernel {
+  // If the result has lengths of its own, puts member m's in `result_offsets[m + 1]`. They are
+  // added up before `write` runs.
+  MemberKernel count;
+  // One way, or two.
+  MemberKernel write[2];
+};
+
+struct ListKernels {
+  ListKernel embedding_bag;
+  ListKernel chamfer;
+  ListKernel filter;
+  ListKernel cumsum;
+  ListKernel sort;
+  ListKernel topk;
 };
 
 // Memory traffic and nothing else. Sizes are in bytes.
@@ -50,14 +76,19 @@ struct Baselines {
   const Kernels& hand_fused;
   const Kernels& per_tensor_loop;
   const Traffic& traffic;
+  const QueryKernels& queries;
+  const ListKernels& lists;
 };
 
-#define TENSORWISE_BENCH_DECLARE(isa)                                          \
-  namespace isa {                                                              \
-  extern const Kernels kHandFused;                                             \
-  extern const Kernels kPerTensorLoop;                                         \
-  extern const Traffic kTraffic;                                               \
-  inline constexpr Baselines kBaselines{kHandFused, kPerTensorLoop, kTraffic}; \
+#define TENSORWISE_BENCH_DECLARE(isa)                                                        \
+  namespace isa {                                                                            \
+  extern const Kernels kHandFused;                                                           \
+  extern const Kernels kPerTensorLoop;                                                       \
+  extern const Traffic kTraffic;                                                             \
+  extern const QueryKernels kQueryKernels;                                                   \
+  extern const ListKernels kListKernels;                                                     \
+  inline constexpr Baselines kBaselines{kHandFused, kPerTensorLoop, kTraffic, kQueryKernels, \
+                                        kListKernels};                                       \
   }
 TENSORWISE_BENCH_DECLARE(native)
 TENSORWISE_BENCH_DECLARE(avx512)
