@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times tensorwise against PyTorch, NumPy, Awkward, Polars and Numba on the core suite.
+"""Times tensorwise against PyTorch, NumPy, Awkward, Polars and Numba, on one suite.
 
 Peers that cannot be imported are first installed into a virtual environment under build/.
 """
@@ -14,11 +14,14 @@ from comparison import environment, results
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=["core"], default="core")
+    parser.add_argument("--suite", choices=["core", "structure"], default="core")
     parser.add_argument("--filter", default="", metavar="TEXT", help="part of a case's name")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N")
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cpu", help="on a GPU, PyTorch is the peer"
+    )
+    parser.add_argument(
+        "--events", type=Path, metavar="FILE", help="for the ADL queries, as in tensorwise-bench"
     )
     parser.add_argument("--json", action="store_true", help="print records rather than a table")
     parser.add_argument(
@@ -27,6 +30,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.threads < 1:
         parser.error("--threads takes a number from 1 up")
+    if arguments.device == "cuda" and arguments.suite != "core":
+        parser.error(f"on a GPU, only the core suite has peers, not {arguments.suite}")
     return arguments
 
 
@@ -44,7 +49,7 @@ def main() -> int:
     failed = False
     try:
         path = arguments.bench or environment.build_bench()
-        bench = Bench(path, arguments.threads, arguments.device)
+        bench = Bench(path, arguments.suite, arguments.threads, arguments.device, arguments.events)
         for name in bench.case_names(arguments.filter):
             print(name, file=sys.stderr)
             outcome = measure(bench, name)

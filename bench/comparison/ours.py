@@ -1,6 +1,7 @@
 """Tensorwise's side of the comparison, which runs in tensorwise-bench; see bench/serve.h."""
 
 import json
+import math
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ from typing import IO
 
 import numpy as np
 
-from comparison.case import Array, Case
+from comparison.case import Array
 from comparison.results import COMPILE
+
+CACHE_LINE = 64
 
 
 class BenchError(Exception):
@@ -24,23 +27,30 @@ def read_line(stream: IO[bytes]) -> str:
     return line.decode().strip()
 
 
-def read_case(program: str, device: str, stream: IO[bytes]) -> Case:
-    arrays: dict[str, Array] = {}
+def read_arrays(stream: IO[bytes]) -> dict[str, Array]:
+    arrays = {}
     while header := read_line(stream):
-        name, dtype, size = header.split()
-        data = stream.read(int(size) * np.dtype(dtype).itemsize)
-        # The copy lies where NumPy would put any array of that size, on huge pages if it can.
-        arrays[name] = np.frombuffer(data, dtype).copy()
-    rows = arrays["offsets"][-1]
-    x = arrays["x"] if arrays["x"].size == rows else arrays["x"].reshape(rows, -1)
-    return Case(program, arrays["offsets"], x, arrays.get("y", x), arrays["expected"], device)
+        name, dtype, *extents = header.split()
+        shape = [int(extent) for extent in extents]
+        data = stream.read(size := math.prod(shape) * np.dtype(dtype).itemsize)
+        if len(data) < size:
+            raise BenchError("tensorwise-bench stopped early")
+        # The copy is on huge pages if NumPy can have them, and starts a cache line as ours does.
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+        memory = memory[-memory.ctypes.data % CACHE_LINE :][:size]
+        memory[:] = np.frombuffer(data, np.uint8)
+        arrays[name] = memory.view(dtype).reshape(shape)
+    return arrays
 
 
 @dataclass
 class Bench:
     path: Path
+    suite: str
     threads: int
     device: str
+    # None for the default of tensorwise-bench.
+    events: Path | None
 
     def __post_init__(self) -> None:
         if not self.path.is_file():
@@ -48,7 +58,8 @@ class Bench:
 
     def command(self, *options: str) -> list[str]:
         where = [f"--threads={self.threads}", f"--device={self.device}"]
-        return [str(self.path.resolve()), "--suite=core", *where, *options]
+        events = [f"--events={self.events}"] if self.events else []
+        return [str(self.path.resolve()), f"--suite={self.suite}", *where, *events, *options]
 
     def output(self, *options: str) -> str:
         run = subprocess.run(self.command(*options), stdout=subprocess.PIPE, text=True)
@@ -68,7 +79,7 @@ class Bench:
         return {record["engine"]: record["seconds"] for record in records}
 
     @contextmanager
-    def serve(self, name: str) -> Iterator[tuple[Case, Callable[[], float]]]:
+    def serve(self, name: str) -> Iterator[tuple[dict[str, Array], Callable[[], float]]]:
         """Gives a case's data, and a function that takes one sample of our time."""
         command = self.command(f"--serve={name}")
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
@@ -80,4 +91,4 @@ class Bench:
                 requests.flush()
                 return float(read_line(answers))
 
-            yield read_case(name.partition("/")[0], self.device, answers), sample
+            yield read_arrays(answers), sample

@@ -1,11 +1,13 @@
 """Polars, on a list for each member and on a row for each value, whichever is faster."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from comparison.case import LAYER_NORM_EPSILON, Array, Case, Form
+from comparison.structure_case import TOP_COUNT, Lists, StructureCase
 
 
 def packed(result: pl.DataFrame) -> Array:
@@ -20,12 +22,16 @@ def long_frame(case: Case) -> pl.DataFrame:
     return pl.DataFrame({"member": case.member_ids, "x": case.x, "y": case.y}).set_sorted("member")
 
 
-def on_lists(case: Case) -> Form:
-    members = pl.DataFrame({"member": np.arange(len(case.lengths), dtype=np.int32)})
-    lists = long_frame(case).group_by("member").agg("x", "y")
-    frame = members.join(lists, on="member", how="left", maintain_order="left")
-    frame = frame.select(pl.col("x", "y").fill_null([])).rechunk().lazy()
+def as_lists(rows: pl.DataFrame, members: int) -> pl.LazyFrame:
+    """A list for each member, in each column but `member`."""
+    everyone = pl.DataFrame({"member": np.arange(members, dtype=np.int32)})
+    lists = rows.group_by("member").agg(pl.all())
+    frame = everyone.join(lists, on="member", how="left", maintain_order="left")
+    return frame.select(pl.exclude("member").fill_null([])).rechunk().lazy()
 
+
+def on_lists(case: Case) -> Form:
+    frame = as_lists(long_frame(case), len(case.lengths))
     x, y = pl.col("x"), pl.col("y")
     if case.program == "mse":
         query = frame.select(x - y).select((x * x).list.mean())
@@ -74,3 +80,34 @@ def columns(case: Case) -> list[Form]:
         normalized = (x - x.arr.mean()) / (x.arr.var(ddof=0) + LAYER_NORM_EPSILON).sqrt()
         return [Form(pl.DataFrame({"x": case.x}).lazy().select(normalized).collect, packed)]
     return [on_lists(case), on_rows(case)]
+
+
+def list_functions(case: StructureCase) -> list[Form]:
+    """Each way to spell the program, under each of Polars' engines."""
+    offsets, values = case.lists("x")
+    members = np.arange(len(offsets) - 1, dtype=np.int32)
+    rows = pl.DataFrame({"member": members.repeat(np.diff(offsets)), "x": values})
+    frame = as_lists(rows.set_sorted("member"), len(members))
+
+    x, element = pl.col("x").list, pl.element()
+    spellings = {
+        "filter": [x.filter(element > 0), x.eval(element.filter(element > 0))],
+        "cumsum": [x.eval(element.cum_sum())],
+        "sort": [x.sort(), x.eval(element.sort())],
+        "topk": [
+            x.sort(descending=True).list.head(TOP_COUNT),
+            x.eval(element.sort(descending=True).head(TOP_COUNT)),
+            # `top_k` promises no order.
+            x.eval(element.top_k(TOP_COUNT)).list.sort(descending=True),
+        ],
+    }
+
+    def lists(result: pl.DataFrame) -> Lists:
+        lengths = result.to_series().list.len().to_numpy()
+        return Lists(np.append(0, lengths.cumsum(dtype=np.int64)), packed(result))
+
+    return [
+        Form(partial(frame.select(spelling).collect, engine=engine), lists)
+        for spelling in spellings[case.program]
+        for engine in ("in-memory", "streaming")
+    ]

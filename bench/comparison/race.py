@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from comparison import torch_compile, torch_peers
-from comparison.case import Case, Form, Peer, Skip
+from comparison.case import AnyCase, Case, Form, Peer, Skip
 from comparison.ours import Bench, BenchError
-from comparison.results import COMPILE, OURS, format_seconds
+from comparison.results import COMPILE, OURS, QUERY, format_seconds
+from comparison.structure_case import StructureCase
 
 BURST_SECONDS = 3e-3
 # A call this long outlasts whatever was in the caches, and needs no untimed burst before it.
@@ -48,8 +49,8 @@ class Disagreement(Exception):
     pass
 
 
-def peers_on(device: str) -> dict[str, Peer]:
-    peers: dict[str, Peer] = {
+def core_peers(device: str) -> dict[str, Peer[Case]]:
+    peers: dict[str, Peer[Case]] = {
         "torch_loop": torch_peers.loop,
         "torch_jagged": torch_peers.jagged,
         "torch_jagged_compiled": torch_peers.jagged_compiled,
@@ -70,7 +71,20 @@ def peers_on(device: str) -> dict[str, Peer]:
     }
 
 
-def enter(peer: Peer, case: Case) -> tuple[Callable[[], float], list[float]]:
+def structure_peers(program: str) -> dict[str, Peer[StructureCase]]:
+    from comparison import awkward_queries, numba_lists, numba_queries, polars_peer
+
+    if program.startswith(QUERY):
+        return {"awkward": awkward_queries.in_chunks, "numba": numba_queries.parallel_loops}
+    peers: dict[str, Peer[StructureCase]] = {"numba": numba_lists.parallel_loops}
+    if program == "embedding_bag":
+        peers["torch_embedding_bag"] = torch_peers.embedding_bag
+    elif program != "chamfer":
+        peers["polars"] = polars_peer.list_functions
+    return peers
+
+
+def enter(peer: Peer[AnyCase], case: AnyCase) -> tuple[Callable[[], float], list[float]]:
     """Checks and warms a peer's forms. Gives a sampler of the fastest, and any samples so far."""
 
     def burst(form: Form, calls: int) -> float:
@@ -101,10 +115,12 @@ def enter(peer: Peer, case: Case) -> tuple[Callable[[], float], list[float]]:
     return sample, []
 
 
-def race(case: Case, sample_ours: Callable[[], float]) -> Outcome:
+def race(
+    case: AnyCase, peers: dict[str, Peer[AnyCase]], sample_ours: Callable[[], float]
+) -> Outcome:
     outcome = Outcome(samples={OURS: []})
     samplers = {OURS: sample_ours}
-    for engine, peer in peers_on(case.device).items():
+    for engine, peer in peers.items():
         try:
             samplers[engine], outcome.samples[engine] = enter(peer, case)
         except Skip as reason:
@@ -135,7 +151,9 @@ def measure(bench: Bench, name: str) -> Outcome:
     gc.disable()
     try:
         # An empty member's mean is 0 / 0.
-        with bench.serve(name) as (case, sample_ours), np.errstate(all="ignore"):
-            return race(case, sample_ours)
+        with bench.serve(name) as (arrays, sample_ours), np.errstate(all="ignore"):
+            if bench.suite == "structure":
+                return race(StructureCase(name, arrays), structure_peers(name), sample_ours)
+            return race(Case.of(name, arrays, bench.device), core_peers(bench.device), sample_ours)
     finally:
         gc.enable()

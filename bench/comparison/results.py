@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Callable
+from functools import partial
 from statistics import geometric_mean
 from typing import TypedDict
 
@@ -12,6 +14,7 @@ LIBRARIES = {
     "torch_jagged",
     "torch_jagged_compiled",
     "torch_segment_reduce",
+    "torch_embedding_bag",
     "numpy_reduceat",
     "awkward",
     "polars",
@@ -19,6 +22,7 @@ LIBRARIES = {
 BEST_LIBRARY = "fastest library"
 GEOMETRIC_MEAN = "geometric mean"
 COMPILE = "compile/"
+QUERY = "adl_"
 
 
 class Record(TypedDict):
@@ -50,16 +54,17 @@ def from_json(text: str) -> list[Record]:
         raise ValueError('expected an array of {"suite", "case", "engine", "seconds"}') from error
 
 
-def core_times(records: list[Record]) -> Times:
+def suite_times(records: list[Record], suite: str) -> Times:
     times: Times = {}
     for record in records:
-        if record["suite"] == "core":
+        if record["suite"] == suite:
             times.setdefault(record["case"], {})[record["engine"]] = record["seconds"]
     return times
 
 
 def warm_times(records: list[Record]) -> Times:
-    return {name: row for name, row in core_times(records).items() if not name.startswith(COMPILE)}
+    core = suite_times(records, "core")
+    return {name: row for name, row in core.items() if not name.startswith(COMPILE)}
 
 
 def ratios(times: Times) -> Ratios:
@@ -109,7 +114,7 @@ def markdown(cells: list[list[str]]) -> str:
     )
 
 
-def warm_table(times: Times) -> str:
+def warm_table(times: Times, subject: str = "A warm call") -> str:
     rows = with_geometric_mean(ratios(times))
     engines = engines_of(rows)
     cells = [["case", OURS, *engines]]
@@ -117,7 +122,7 @@ def warm_table(times: Times) -> str:
         ours = format_seconds(times[name][OURS]) if name in times else ""
         theirs = [f"{three_digits(row[e])}x" if e in row else "-" for e in engines]
         cells.append([name, ours, *theirs])
-    caption = "A warm call: our median time, and each engine's over it. Above 1x, we are faster."
+    caption = f"{subject}: our median time, and each engine's over it. Above 1x, we are faster."
     if any("-" in row for row in cells):
         caption += "\nA dash is an engine that did not run; its mean is over the other cases."
     return f"{caption}\n\n{markdown(cells)}"
@@ -139,8 +144,16 @@ def compile_table(times: Times) -> str:
 
 
 def report(records: list[Record]) -> str:
-    """The core suite's tables."""
+    """The tables of the core and structure suites. The ADL queries have their own mean."""
     warm = warm_times(records)
-    compiles = {name: row for name, row in core_times(records).items() if name not in warm}
-    tables = [(warm_table, warm), (compile_table, compiles)]
+    compiles = {name: row for name, row in suite_times(records, "core").items() if name not in warm}
+    structure = suite_times(records, "structure")
+    queries = {name: row for name, row in structure.items() if name.startswith(QUERY)}
+    lists = {name: row for name, row in structure.items() if name not in queries}
+    tables: list[tuple[Callable[[Times], str], Times]] = [
+        (warm_table, warm),
+        (compile_table, compiles),
+        (partial(warm_table, subject="The ADL queries"), queries),
+        (partial(warm_table, subject="Programs on lists"), lists),
+    ]
     return "\n\n".join(table(times) for table, times in tables if times)

@@ -1,4 +1,5 @@
-"""PyTorch: a loop over members, jagged tensors eager and compiled, and `segment_reduce`."""
+"""PyTorch: a loop over members, jagged tensors eager and compiled, `segment_reduce` and
+`embedding_bag`."""
 
 import logging
 import os
@@ -12,6 +13,7 @@ import torch
 from torch.nn import functional
 
 from comparison.case import LAYER_NORM_EPSILON, Array, Case, Form, Skip
+from comparison.structure_case import StructureCase
 
 # A slower loop would take most of the run, and is never the fastest peer.
 LONGEST_LOOP_SECONDS = 2.5
@@ -191,3 +193,13 @@ def segment_reduce(case: Case) -> list[Form]:
         "layer_norm": lambda: layer_norm(x, y),
     }
     return [Form(programs[case.program], fetched)]
+
+
+def embedding_bag(case: StructureCase) -> list[Form]:
+    offsets, ids = map(torch.from_numpy, case.lists("ids"))
+    table = torch.from_numpy(case.arrays["E"])
+
+    def call() -> Any:
+        return functional.embedding_bag(ids, table, offsets, mode="sum", include_last_offset=True)
+
+    return [Form(torch.inference_mode()(call), fetched)]
