@@ -10,13 +10,15 @@
 #include "absl/strings/str_split.h"
 #include "fmt/ranges.h"
 #include "tensorwise/nested/format.h"
+#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::cli {
 namespace {
 
-constexpr std::string_view kFlagsWithValues[] = {"--program", "--from",    "--shared", "--dtype",
-                                                 "--ragged",  "--threads", "--device", "-o"};
+constexpr std::string_view kFlagsWithValues[] = {"--program", "--from",   "--shared",
+                                                 "--dtype",   "--ragged", "--groups",
+                                                 "--threads", "--device", "-o"};
 
 struct Binding {
   std::string name;
@@ -101,6 +103,17 @@ absl::Status AddRagged(std::string_view word, CommandLine& line) {
                  "--ragged " + binding->name);
 }
 
+absl::Status AddGroups(std::string_view word, CommandLine& line) {
+  const std::optional<Binding> binding = SplitBinding(word);
+  if (!binding) return Invalid("expected --groups NAME=LEVELS but found '{}'", word);
+  const std::optional<int> levels = ParseInt(binding->value);
+  if (!levels || !CheckGroupLevels(*levels).ok()) {
+    return Invalid("--groups takes a number of levels from 0 to {}, not '{}'", kMostGroupLevels,
+                   binding->value);
+  }
+  return SetOnce(line.read_options[binding->name].groups, *levels, "--groups " + binding->name);
+}
+
 // `flag` is one of kFlagsWithValues.
 absl::Status SetFlag(std::string_view flag, std::string_view value, CommandLine& line) {
   if (flag == "--program") return SetOnce(line.program_file, std::string(value), flag);
@@ -109,6 +122,7 @@ absl::Status SetFlag(std::string_view flag, std::string_view value, CommandLine&
   if (flag == "--shared") return AddSource(value, /*shared=*/true, line);
   if (flag == "--dtype") return AddDType(value, line);
   if (flag == "--ragged") return AddRagged(value, line);
+  if (flag == "--groups") return AddGroups(value, line);
   if (flag == "--threads") {
     line.threads = ParseInt(value);
     if (line.threads > 0) return absl::OkStatus();
@@ -138,11 +152,11 @@ absl::Status CheckReadOptions(const CommandLine& line) {
     const auto source = line.sources.find(name);
     if (source == line.sources.end()) {
       if (line.records_file) continue;
-      return Invalid("{} names '{}', which is not an argument",
-                     options.dtype ? "--dtype" : "--ragged", name);
+      return Invalid("{} names '{}', which is not an argument", FlagOf(options), name);
     }
-    if (source->second.shared && options.ragged) {
-      return Invalid("--ragged names '{}', which is shared", name);
+    if (source->second.shared && (options.ragged || options.groups)) {
+      return Invalid("{} names '{}', which is shared", options.ragged ? "--ragged" : "--groups",
+                     name);
     }
   }
   return absl::OkStatus();
@@ -189,10 +203,15 @@ absl::StatusOr<CommandLine> ParseCommandLine(absl::Span<const std::string_view> 
   return line;
 }
 
+std::string_view FlagOf(const ReadOptions& options) {
+  return options.dtype ? "--dtype" : options.ragged ? "--ragged" : "--groups";
+}
+
 std::string_view Usage() {
   return R"(usage: tensorwise eval (PROGRAM | --program FILE) [NAME=FILE]... [--from FILE]
                        [--shared NAME=FILE|NUMBER]... [--dtype NAME=TYPE]... [--ragged NAME=AXES]...
-                       [--threads N] [--device cpu|cuda] [--json] [-o FILE] [--profile]
+                       [--groups NAME=LEVELS]... [--threads N] [--device cpu|cuda] [--json]
+                       [-o FILE] [--profile]
        tensorwise explain ...    (the same arguments)
        tensorwise --help
 )";
@@ -212,6 +231,7 @@ the generated code, and runs nothing.
   --shared NAME=NUMBER  One number for all members, such as 2, 1e-3, inf or True.
   --dtype NAME=TYPE     Such as float32. By default the file decides: bool, int64 or float64.
   --ragged NAME=AXES    Such as 0,2, or none. By default, the axes on which the members differ.
+  --groups NAME=LEVELS  Each line or field is a group, with its members this many arrays deep.
   --threads N           By default, all cores.
   --device cpu|cuda     By default, cpu.
   --json                Print the results in full, as JSON.

@@ -29,7 +29,7 @@ struct CommandLine {
 
   std::map<std::string, Source> sources;
   std::optional<std::string> records_file;
-  // From --dtype and --ragged.
+  // From --dtype, --ragged and --groups.
   std::map<std::string, ReadOptions> read_options;
 
   std::optional<int> threads;
@@ -41,6 +41,9 @@ struct CommandLine {
 
 // `words` are those after the tool's name. Opens no file, so every error is one of usage.
 absl::StatusOr<CommandLine> ParseCommandLine(absl::Span<const std::string_view> words);
+
+// One of the flags that set `options`.
+std::string_view FlagOf(const ReadOptions& options);
 
 std::string_view Usage();
 // What --help prints after the usage.

@@ -83,8 +83,8 @@ absl::Status ReadFields(const CommandLine& line, absl::Span<const RecordField> f
     if (inputs.contains(name) || records.names.empty() ||
         std::ranges::count(records.names, name) > 0)
       continue;
-    return Invalid("{} names '{}', which is neither an argument nor a field of {}",
-                   options.dtype ? "--dtype" : "--ragged", name, *line.records_file);
+    return Invalid("{} names '{}', which is neither an argument nor a field of {}", FlagOf(options),
+                   name, *line.records_file);
   }
   return absl::OkStatus();
 }

@@ -102,13 +102,37 @@ absl::StatusOr<RaggedAxis> MakeAxis(int64_t members, Write write) {
   return RaggedAxis::FromLengths(lengths.elements<int64_t>());
 }
 
+int64_t* WriteLengths(const RaggedAxis& axis, int64_t* out) {
+  for (int64_t member = 0; member < axis.members(); ++member) *out++ = axis.length(member);
+  return out;
+}
+
 // Writes every member's extent on `axis`, and returns the end of what it wrote.
 int64_t* WriteExtents(const NestedTensor& nested, int axis, int64_t* out) {
   const Shape& shape = nested.member_shape();
   if (shape[axis] != kRagged) return std::fill_n(out, nested.members(), shape[axis]);
-  const RaggedAxis& ragged = nested.ragged_axes()[std::count(&shape[0], &shape[axis], kRagged)];
-  for (int64_t member = 0; member < nested.members(); ++member) *out++ = ragged.length(member);
-  return out;
+  return WriteLengths(nested.ragged_axes()[std::count(&shape[0], &shape[axis], kRagged)], out);
+}
+
+absl::StatusOr<std::vector<RaggedAxis>> JoinGroups(absl::Span<const NestedTensor> parts) {
+  const size_t levels = parts[0].groups().size();
+  for (size_t i = 1; i < parts.size(); ++i) {
+    if (parts[i].groups().size() == levels) continue;
+    return Invalid("part {}: its levels of groups number {} but those of part 0 number {}", i,
+                   parts[i].groups().size(), levels);
+  }
+  std::vector<RaggedAxis> joined;
+  for (size_t level = 0; level < levels; ++level) {
+    int64_t groups = 0;
+    for (const NestedTensor& part : parts) groups += part.groups()[level].members();
+    const auto write = [&](absl::Span<int64_t> lengths) {
+      int64_t* next = lengths.data();
+      for (const NestedTensor& part : parts) next = WriteLengths(part.groups()[level], next);
+    };
+    TW_ASSIGN_OR_RETURN(RaggedAxis axis, MakeAxis(groups, write));
+    joined.push_back(std::move(axis));
+  }
+  return joined;
 }
 
 // `items` are tensors or nested tensors, each called `what`.
@@ -202,6 +226,7 @@ absl::StatusOr<NestedTensor> NestedTensor::Concatenate(absl::Span<const NestedTe
       if (part.member_shape_[axis] != member_shape[axis]) member_shape[axis] = kRagged;
     }
   }
+  TW_ASSIGN_OR_RETURN(const std::vector<RaggedAxis> groups, JoinGroups(parts));
 
   Axes axes;
   for (int axis = 0; axis < parts[0].rank(); ++axis) {
@@ -221,7 +246,7 @@ absl::StatusOr<NestedTensor> NestedTensor::Concatenate(absl::Span<const NestedTe
     appender.Copy(part.values_, part.ElementOffset(0), part.ElementOffset(part.members_));
   }
   TW_RETURN_IF_ERROR(appender.status());
-  return result;
+  return result.WithGroups(groups);
 }
 
 absl::StatusOr<NestedTensor> NestedTensor::To(Device device) const {
@@ -231,6 +256,7 @@ absl::StatusOr<NestedTensor> NestedTensor::To(Device device) const {
   const Tensor members = values_.View(ElementOffset(0), {}, result.values_.size());
   TW_RETURN_IF_ERROR(
       CopyBytes(device, result.values_.data_, this->device(), members.data(), members.byte_size()));
+  result.groups_ = groups_;
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "absl/functional/function_ref.h"
 #include "tensorwise/nested/accelerator.h"
 #include "tensorwise/nested/element.h"
 #include "tensorwise/nested/shape.h"
@@ -38,15 +39,9 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
   return WithPoint(fmt::format("{:.{}g}", value, tensor.dtype() == DType::kFloat64 ? 8 : 4));
 }
 
-// Prints the part of a tensor from `axis` inwards: the `size` elements from `first`.
-struct ArrayPrinter {
-  void Print(int axis, int64_t first, int64_t size) {
-    --items_left;
-    if (axis == tensor.rank()) {
-      text += ElementText(tensor, first);
-      return;
-    }
-    const int64_t extent = tensor.shape()[axis];
+// Prints nested lists on one line.
+struct ListPrinter {
+  void List(int64_t extent, absl::FunctionRef<void(int64_t)> print_item) {
     text += '[';
     for (int64_t i = 0; i < extent; ++i) {
       if (i > 0) text += ", ";
@@ -58,20 +53,40 @@ struct ArrayPrinter {
         text += "..., ";
         i = extent - kEdge;
       }
-      Print(axis + 1, first + i * (size / extent), size / extent);
+      --items_left;
+      print_item(i);
     }
     text += ']';
   }
 
-  const Tensor& tensor;
+  // The part of a tensor from `axis` inwards: the `size` elements from `first`.
+  void Array(const Tensor& tensor, int axis, int64_t first, int64_t size) {
+    if (axis == tensor.rank()) {
+      text += ElementText(tensor, first);
+      return;
+    }
+    const int64_t extent = tensor.shape()[axis];
+    List(extent,
+         [&](int64_t i) { Array(tensor, axis + 1, first + i * (size / extent), size / extent); });
+  }
+
+  // A group of `level`, or past the last level a member.
+  void Item(const NestedTensor& nested, size_t level, int64_t index) {
+    if (level == nested.groups().size()) {
+      const Tensor member = *nested.Member(index);
+      return Array(member, 0, 0, member.size());
+    }
+    const RaggedAxis& groups = nested.groups()[level];
+    List(groups.length(index),
+         [&](int64_t i) { Item(nested, level + 1, groups.offsets()[index] + i); });
+  }
+
   std::string text;
   int items_left = kMostItems;
 };
 
-std::string ElementsText(const Tensor& tensor) {
-  ArrayPrinter printer{tensor};
-  printer.Print(0, 0, tensor.size());
-  return printer.text;
+std::string Counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string TypeText(const Tensor& values, const Shape& shape) {
@@ -91,22 +106,35 @@ std::string ToString(Number number) {
 }
 
 std::string ToString(const Tensor& tensor) {
-  return fmt::format("{}: {}", TypeText(tensor, tensor.shape()), ElementsText(tensor));
+  ListPrinter printer{TypeText(tensor, tensor.shape()) + ": "};
+  printer.Array(tensor, 0, 0, tensor.size());
+  return printer.text;
 }
 
 std::string ToString(const NestedTensor& nested) {
-  const int64_t members = nested.members();
-  std::string text = fmt::format("{} member{} of {}", members, members == 1 ? "" : "s",
+  // The outermost groups, or else the members.
+  int64_t items = nested.members();
+  std::string text = fmt::format("{} of {}", Counted(items, "member"),
                                  TypeText(nested.values(), nested.member_shape()));
-  if (members == 0) return text;
-  if (nested.rank() == 0) return fmt::format("{}: {}", text, ElementsText(nested.values()));
+  for (auto level = nested.groups().rbegin(); level != nested.groups().rend(); ++level) {
+    items = level->members();
+    text += " in " + Counted(items, "group");
+  }
+  if (items == 0) return text;
+  if (nested.rank() == 0 && nested.groups().empty()) {
+    ListPrinter printer{text + ": "};
+    printer.Array(nested.values(), 0, 0, items);
+    return printer.text;
+  }
   text += ':';
-  for (int64_t member = 0; member < members; ++member) {
-    if (StartsGap(member, members)) {
+  for (int64_t item = 0; item < items; ++item) {
+    if (StartsGap(item, items)) {
       text += "\n  ...";
-      member = members - kEdge;
+      item = items - kEdge;
     }
-    text += fmt::format("\n  {}: {}", member, ElementsText(*nested.Member(member)));
+    ListPrinter printer;
+    printer.Item(nested, 0, item);
+    text += fmt::format("\n  {}: {}", item, printer.text);
   }
   return text;
 }

@@ -273,6 +273,37 @@ Shape NestedTensor::ShapeOf(int64_t member) const {
   return ShapeOfMember(member_shape_, axes_, member);
 }
 
+absl::StatusOr<NestedTensor> NestedTensor::WithGroups(absl::Span<const RaggedAxis> levels) const {
+  TW_RETURN_IF_ERROR(CheckGroupLevels(std::ssize(levels)));
+  std::vector<RaggedAxis> rebased;
+  rebased.reserve(levels.size());
+  for (size_t level = 0; level < levels.size(); ++level) {
+    const bool innermost = level + 1 == levels.size();
+    const int64_t inside = innermost ? members_ : levels[level + 1].members();
+    if (levels[level].total() != inside) {
+      return Invalid("the lengths of the groups of level {} add up to {} but there are {} {}",
+                     level, levels[level].total(), inside,
+                     innermost ? "members" : "groups in the next level");
+    }
+    TW_ASSIGN_OR_RETURN(RaggedAxis axis, levels[level].Rebased());
+    rebased.push_back(std::move(axis));
+  }
+  NestedTensor view = *this;
+  view.groups_ =
+      levels.empty() ? nullptr : std::make_shared<std::vector<RaggedAxis>>(std::move(rebased));
+  return view;
+}
+
+absl::StatusOr<NestedTensor> NestedTensor::GroupsAsMembers() const {
+  if (groups_ == nullptr) return Invalid("the members are not grouped");
+  if (!axes_.empty()) {
+    return Invalid("members of shape {} have a ragged axis, so a group of them cannot be stacked",
+                   MemberShapeText(member_shape_));
+  }
+  TW_ASSIGN_OR_RETURN(const NestedTensor stacked, FromAxis(values_, groups_->back()));
+  return stacked.WithGroups(groups().first(groups_->size() - 1));
+}
+
 absl::StatusOr<Tensor> NestedTensor::Member(int64_t index) const {
   if (index < 0 || index >= members_) {
     return Invalid("member {} is out of range for {} members", index, members_);

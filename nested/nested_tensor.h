@@ -21,6 +21,9 @@ inline constexpr int64_t kRagged = -1;
 // Any number of a member's axes may be ragged, in any position. Members lie one after another, each
 // in row-major order. Copies share the values and the offsets. The values may be on a GPU, where
 // whatever copies them leaves its result too; the offsets are always on the CPU.
+//
+// Members may be grouped, as sentences are in documents, and the groups grouped again. Everything
+// here counts and indexes the members themselves, whatever their groups.
 class NestedTensor {
  public:
   using Axes = absl::InlinedVector<RaggedAxis, 1>;
@@ -59,7 +62,7 @@ class NestedTensor {
                                                  absl::Span<const int64_t> lengths);
 
   // Copies the members of all `parts`, in order. An axis is ragged if it is in any part, or if the
-  // parts differ on it.
+  // parts differ on it. The parts must have as many levels of groups, which are joined too.
   static absl::StatusOr<NestedTensor> Concatenate(absl::Span<const NestedTensor> parts);
 
   DType dtype() const { return values_.dtype(); }
@@ -88,15 +91,30 @@ class NestedTensor {
   // The extents of one member, from 0 to `members()` - 1.
   Shape ShapeOf(int64_t member) const;
 
-  // Views, without a copy.
+  // The levels of groups, outermost first; empty if there are none. A level has a length for each
+  // of its groups: how many groups of the next level it holds, or in the last level how many
+  // members. Its offsets start at 0.
+  absl::Span<const RaggedAxis> groups() const {
+    return groups_ != nullptr ? absl::MakeConstSpan(*groups_) : absl::Span<const RaggedAxis>();
+  }
+
+  // A view with `levels` in place of `groups()`: 16 at most, or none. The lengths of each must add
+  // up to all that it groups.
+  absl::StatusOr<NestedTensor> WithGroups(absl::Span<const RaggedAxis> levels) const;
+
+  // A view whose members are the innermost groups, each its members stacked on a new ragged axis 0.
+  // It keeps the outer levels. There must be groups, and no ragged axis.
+  absl::StatusOr<NestedTensor> GroupsAsMembers() const;
+
+  // Views, without a copy. A range has no groups.
   absl::StatusOr<Tensor> Member(int64_t index) const;
   absl::StatusOr<NestedTensor> Range(int64_t begin, int64_t end) const;
 
   // This tensor if it is on `device`, and otherwise a copy of its members there, which is complete
-  // on return.
+  // on return and has the same groups.
   absl::StatusOr<NestedTensor> To(Device device) const;
 
-  // Copies the members at `indices`, in that order.
+  // Copies the members at `indices`, in that order. The result has no groups.
   absl::StatusOr<NestedTensor> Take(absl::Span<const int64_t> indices) const;
 
   // [members, ...], each ragged axis as long as its longest, with `fill` in the gaps.
@@ -118,6 +136,8 @@ class NestedTensor {
   const int64_t* storage_offsets_;
   // The product of the fixed extents.
   int64_t unit_;
+  // Null if there are none, so that they cost an ungrouped tensor next to nothing.
+  std::shared_ptr<const std::vector<RaggedAxis>> groups_;
 };
 
 }  // namespace tensorwise

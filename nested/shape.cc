@@ -50,6 +50,11 @@ absl::Status CheckRange(int64_t begin, int64_t end, int64_t count, const char* w
   return Invalid("[{}, {}) is not a range of {} {}", begin, end, count, what);
 }
 
+absl::Status CheckGroupLevels(int64_t levels) {
+  if (levels >= 0 && levels <= kMostGroupLevels) return absl::OkStatus();
+  return Invalid("there may be 0 to {} levels of groups, not {}", kMostGroupLevels, levels);
+}
+
 absl::StatusOr<InferredLayout> InferLayout(int64_t members, int rank,
                                            absl::Span<const int64_t> extents,
                                            const std::optional<std::vector<int>>& ragged,

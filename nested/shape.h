@@ -47,6 +47,11 @@ absl::Status SizeOverflow(DType dtype, absl::Span<const int64_t> shape);
 // Whether [begin, end) lies within `count` things called `what`.
 absl::Status CheckRange(int64_t begin, int64_t end, int64_t count, const char* what);
 
+inline constexpr int kMostGroupLevels = 16;
+
+// Whether a nested tensor can have this many levels of groups.
+absl::Status CheckGroupLevels(int64_t levels);
+
 struct InferredLayout {
   Shape member_shape;
   NestedTensor::Axes axes;

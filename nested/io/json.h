@@ -21,6 +21,8 @@ struct ReadOptions {
   std::optional<DType> dtype;
   // As in NestedTensor::FromList.
   std::optional<std::vector<int>> ragged;
+  // The levels of groups. With any, an item is a group: that many arrays deep, it holds members.
+  std::optional<int> groups;
 };
 
 // Each item is a member: a number or a rectangular array. An empty array takes its inner extents
@@ -45,14 +47,15 @@ struct Records {
   std::vector<std::string> names;
 };
 
-// Each item is an object, which gives one member to each of `fields`. Its other fields are ignored.
+// Each item is an object, which gives one member, or one group, to each of `fields`. Its other
+// fields are ignored.
 absl::StatusOr<Records> ReadJsonRecords(const std::string& path,
                                         absl::Span<const RecordField> fields);
 
 // Writes one array, with {"dtype": ..., "members": [...]} for each nested tensor and
-// {"dtype": ..., "value": ...} for each other. A float is written as the float64 of the same value,
-// in the fewest digits that read back exactly. A failure to write shows in the state of `out`.
-// The values must be on the CPU.
+// {"dtype": ..., "value": ...} for each other. Each group of members is an array. A float is
+// written as the float64 of the same value, in the fewest digits that read back exactly. A failure
+// to write shows in the state of `out`. The values must be on the CPU.
 void WriteJson(absl::Span<const Value> values, std::ostream& out);
 
 }  // namespace tensorwise

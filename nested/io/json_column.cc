@@ -25,6 +25,7 @@ std::string_view ValueText(const char* start) {
 void JsonColumn::StartItem(const char* place) {
   if (depth_ == 0) {
     member_ = {place};
+    if (open_groups_ > 0) ++groups_[open_groups_ - 1].back();
   } else {
     ++counts_[depth_ - 1];
   }
@@ -37,6 +38,10 @@ void JsonColumn::EndMember() {
 
 absl::Status JsonColumn::StartArray(const char* place) {
   StartItem(place);
+  if (open_groups_ < groups_.size()) {
+    groups_[open_groups_++].push_back(0);
+    return absl::OkStatus();
+  }
   if (depth_ == member_.rank) {
     if (member_.has_values) return Error(place, kMixed);
     if (depth_ == kMaxRank)
@@ -48,6 +53,10 @@ absl::Status JsonColumn::StartArray(const char* place) {
 }
 
 absl::Status JsonColumn::EndArray(const char* place) {
+  if (depth_ == 0) {
+    --open_groups_;
+    return absl::OkStatus();
+  }
   const int axis = --depth_;
   if (shape_[axis] != kUnknown && shape_[axis] != counts_[axis]) {
     return Error(place, fmt::format("not rectangular: axis {} has extent {} and then {}", axis,
@@ -59,6 +68,11 @@ absl::Status JsonColumn::EndArray(const char* place) {
 }
 
 absl::Status JsonColumn::Scalar(std::string_view text) {
+  if (open_groups_ < groups_.size()) {
+    return Error(text.data(),
+                 fmt::format("expected an array for a group of level {} but found {:.40}",
+                             open_groups_, text));
+  }
   StartItem(text.data());
   if (depth_ != member_.rank) return Error(text.data(), kMixed);
   member_.has_values = true;
@@ -132,7 +146,13 @@ absl::StatusOr<NestedTensor> JsonColumn::Finish(const ReadOptions& options) cons
     return Error(member, values_[index],
                  std::string(status.message()) + (guessed ? "; name a dtype that holds it" : ""));
   }
-  return nested;
+
+  std::vector<RaggedAxis> levels;
+  for (const std::vector<int64_t>& lengths : groups_) {
+    TW_ASSIGN_OR_RETURN(RaggedAxis level, RaggedAxis::FromLengths(lengths));
+    levels.push_back(std::move(level));
+  }
+  return nested.WithGroups(levels);
 }
 
 absl::StatusOr<Tensor> JsonColumn::FinishAsRows(std::optional<DType> dtype) const {

@@ -22,15 +22,16 @@ namespace tensorwise {
 class JsonColumn {
  public:
   // `label` starts each error, and `item` is the word for a member; empty if there is only one.
-  JsonColumn(const TextFile& file, std::string label, std::string_view item)
-      : file_(file), label_(std::move(label)), item_(item) {}
+  // The outer `levels` of arrays are groups.
+  JsonColumn(const TextFile& file, std::string label, std::string_view item, int levels)
+      : file_(file), label_(std::move(label)), item_(item), groups_(levels) {}
 
   absl::Status StartArray(const char* place);
   absl::Status EndArray(const char* place);
   absl::Status Scalar(std::string_view text);
 
-  // How many are complete.
-  int64_t members() const { return std::ssize(members_); }
+  // Of the outermost groups, or else of the members. Only between them.
+  int64_t count() const { return groups_.empty() ? members() : std::ssize(groups_[0]); }
 
   // An error in the member being read.
   absl::Status Error(const char* place, std::string_view message) const {
@@ -49,6 +50,9 @@ class JsonColumn {
     bool has_values = false;
   };
 
+  // How many are complete.
+  int64_t members() const { return std::ssize(members_); }
+
   void StartItem(const char* place);
   void EndMember();
   absl::Status Error(int64_t member, const char* place, std::string_view message) const;
@@ -58,6 +62,10 @@ class JsonColumn {
   const TextFile& file_;
   std::string label_;
   std::string_view item_;
+
+  // For each level, the lengths of its groups. The last of each of the first `open_groups_` grows.
+  std::vector<std::vector<int64_t>> groups_;
+  size_t open_groups_ = 0;
 
   std::vector<Member> members_;
   // Each member's `rank` extents, one after another.

@@ -15,6 +15,7 @@
 #include "tensorwise/nested/io/json.h"
 #include "tensorwise/nested/io/json_column.h"
 #include "tensorwise/nested/io/text_file.h"
+#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -199,8 +200,8 @@ absl::Status NotANumber(const JsonColumn& column, const char* place, std::string
 
 class MemberParser : public Parser<MemberParser> {
  public:
-  MemberParser(const TextFile& file, std::string_view item)
-      : Parser(file), column_(file, "", item) {}
+  MemberParser(const TextFile& file, std::string_view item, int levels = 0)
+      : Parser(file), column_(file, "", item, levels) {}
 
   absl::Status Open(char bracket) {
     if (bracket == '[') return column_.StartArray(place());
@@ -224,7 +225,8 @@ class RecordParser : public Parser<RecordParser> {
       : Parser(file), fields_(fields) {
     columns_.reserve(fields.size());
     for (const RecordField& field : fields) {
-      columns_.emplace_back(file, fmt::format("field '{}', ", field.name), "member");
+      columns_.emplace_back(file, fmt::format("field '{}', ", field.name), "member",
+                            field.options.groups.value_or(0));
       by_name_.emplace(field.name, &columns_.back());
     }
   }
@@ -260,7 +262,7 @@ class RecordParser : public Parser<RecordParser> {
     const auto found =
         raw.find('\\') == raw.npos ? by_name_.find(raw) : by_name_.find(Unescape(raw));
     column_ = found == by_name_.end() ? nullptr : found->second;
-    if (column_ == nullptr || column_->members() <= records_) return absl::OkStatus();
+    if (column_ == nullptr || column_->count() <= records_) return absl::OkStatus();
     return file().ErrorAt(raw.data(),
                           fmt::format("record {} has the field '{}' twice", records_, raw));
   }
@@ -268,7 +270,7 @@ class RecordParser : public Parser<RecordParser> {
   absl::StatusOr<Records> Finish() const {
     Records records{.names = first_names_};
     for (size_t i = 0; i < fields_.size(); ++i) {
-      if (!fields_[i].required && columns_[i].members() == 0) continue;
+      if (!fields_[i].required && columns_[i].count() == 0) continue;
       TW_ASSIGN_OR_RETURN(NestedTensor nested, columns_[i].Finish(fields_[i].options));
       records.fields.emplace(fields_[i].name, std::move(nested));
     }
@@ -287,8 +289,8 @@ class RecordParser : public Parser<RecordParser> {
       for (std::string_view raw : names_) first_names_.push_back(Unescape(raw));
     }
     for (size_t i = 0; i < fields_.size(); ++i) {
-      const int64_t members = columns_[i].members();
-      if (members == records_ + 1 || (members == 0 && !fields_[i].required)) continue;
+      const int64_t count = columns_[i].count();
+      if (count == records_ + 1 || (count == 0 && !fields_[i].required)) continue;
       const std::string& name = fields_[i].name;
       if (!fields_[i].required && std::ranges::count(first_names_, name) == 0) {
         return file().ErrorAt(
@@ -328,8 +330,10 @@ auto WithFile(const std::string& path, Parse parse) -> decltype(parse(TextFile()
 }  // namespace
 
 absl::StatusOr<NestedTensor> ReadJsonMembers(const std::string& path, const ReadOptions& options) {
+  const int levels = options.groups.value_or(0);
+  TW_RETURN_IF_ERROR(CheckGroupLevels(levels));
   return WithFile(path, [&](const TextFile& file) -> absl::StatusOr<NestedTensor> {
-    MemberParser parser(file, "member");
+    MemberParser parser(file, "member", levels);
     TW_RETURN_IF_ERROR(parser.Parse(FramingOf(path)));
     return parser.column().Finish(options);
   });
@@ -352,6 +356,7 @@ absl::StatusOr<Records> ReadJsonRecords(const std::string& path,
     if (std::ranges::count(fields.first(i), fields[i].name, &RecordField::name) > 0) {
       return Invalid("the field '{}' is asked for twice", fields[i].name);
     }
+    TW_RETURN_IF_ERROR(CheckGroupLevels(fields[i].options.groups.value_or(0)));
   }
   return WithFile(path, [&](const TextFile& file) -> absl::StatusOr<Records> {
     RecordParser parser(file, fields);

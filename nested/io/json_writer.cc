@@ -21,13 +21,9 @@ class Writer {
     Put(DTypeName(value.dtype()));
     if (value.is_nested()) {
       const NestedTensor& nested = value.nested();
-      Put("\", \"members\": [");
-      int64_t next = nested.ElementOffset(0);
-      for (int64_t member = 0; member < nested.members() && out_; ++member) {
-        if (member > 0) Put(", ");
-        WriteArray(nested.values(), nested.ShapeOf(member), next);
-      }
-      Put("]");
+      Put("\", \"members\": ");
+      WriteItems(nested, 0, 0,
+                 nested.groups().empty() ? nested.members() : nested.groups()[0].members());
     } else {
       Put("\", \"value\": ");
       int64_t next = 0;
@@ -48,6 +44,22 @@ class Writer {
 
  private:
   static constexpr size_t kFlushBytes = size_t{1} << 16;
+
+  // An array of the groups of `level` in [begin, end), or past the last level of those members.
+  void WriteItems(const NestedTensor& nested, size_t level, int64_t begin, int64_t end) {
+    Put("[");
+    for (int64_t item = begin; item < end && out_; ++item) {
+      if (item > begin) Put(", ");
+      if (level < nested.groups().size()) {
+        const absl::Span<const int64_t> offsets = nested.groups()[level].offsets();
+        WriteItems(nested, level + 1, offsets[item], offsets[item + 1]);
+      } else {
+        int64_t next = nested.ElementOffset(item);
+        WriteArray(nested.values(), nested.ShapeOf(item), next);
+      }
+    }
+    Put("]");
+  }
 
   // Takes its elements from `values`, starting at `next`.
   void WriteArray(const Tensor& values, absl::Span<const int64_t> shape, int64_t& next) {

@@ -16,6 +16,8 @@ FILES = {
     "even.jsonl": "[1, 2]\n[3, 4]\n",
     "w.json": "[10, 20]",
     "records.jsonl": '{"x": [1, 2], "k": 2, "name": "a"}\n{"x": [3], "k": 10, "name": null}\n',
+    "groups.jsonl": "[[1, 2], []]\n[]\n[[3]]\n",
+    "grouped_records.jsonl": '{"x": [[1, 2], []], "k": [2, 3]}\n{"x": [[3]], "k": [10]}\n',
     "pi.jsonl": '{"pi": 3}\n{"pi": 4}\n',
     "windows.tw": "\ufeff# twice\r\nd = x + x\r\nsum(d)\r\n",
     "broken.jsonl": "[1]\n\n[2,,]\n",
@@ -68,6 +70,21 @@ ANSWERS = [
     ("'k > pi' --from records.jsonl", members("bool", [False, True])),
 ]
 
+GROUPED_ANSWERS = [
+    ("x x=groups.jsonl --groups x=1", members("int64", [[[1, 2], []], [], [[3]]])),
+    ("x*2 x=groups.jsonl --groups x=2", members("int64", [[[2, 4], []], [], [[6]]])),
+    (
+        "'sum(x), batch_sum(sum(x))' x=groups.jsonl --groups x=1",
+        members("int64", [[3, 0], [], [3]]),
+        shared("int64", 6),
+    ),
+    (
+        "'sum(x) * k' --from grouped_records.jsonl --groups x=1 --groups k=1",
+        members("int64", [[6, 0], [30]]),
+    ),
+    ("'keep(len(x) > 0); sum(x)' x=groups.jsonl --groups x=1", members("int64", [[3], [], [3]])),
+]
+
 # All the arguments, and words of the message.
 BAD_USAGE = [
     ("", "no command"),
@@ -89,6 +106,10 @@ BAD_USAGE = [
     ("eval x x=x.jsonl --dtype y=float32", "'y'"),
     ("eval x x=x.jsonl --ragged x=0,a", "0,a"),
     ("eval w --shared w=w.json --ragged w=0", "shared"),
+    ("eval x x=x.jsonl --groups 1", "NAME=LEVELS"),
+    ("eval x x=x.jsonl --groups x=17", "0 to 16"),
+    ("eval x x=x.jsonl --groups y=1", "--groups names 'y'"),
+    ("eval w --shared w=w.json --groups w=1", "--groups names 'w', which is shared"),
     ("eval x --from a.jsonl --from b.jsonl", "twice"),
 ]
 
@@ -102,6 +123,8 @@ FAILURES = [
     ("explain x x=null.jsonl", "null.jsonl:2: member 1"),
     ("eval x x=x.jsonl --dtype x=bool", "2 does not fit bool"),
     ("eval x x=x.jsonl --ragged x=none", "x.jsonl:2: member 1"),
+    ("eval x x=x.jsonl --groups x=2", "x.jsonl:1: member 0: expected an array for a group"),
+    ("eval x --from records.jsonl --groups y=1", "--groups names 'y'"),
     ("eval w --shared w=x.json", "not rectangular"),
     ("eval k --shared k=300 --dtype k=uint8", "300 does not fit uint8"),
     ("eval y --from records.jsonl", "no field 'y'"),
@@ -133,12 +156,18 @@ class CommandLineTest(unittest.TestCase):
         self.assertEqual(done.returncode, status, done.stderr)
         return done
 
-    def test_answers(self):
-        for arguments, *results in ANSWERS:
+    def check_answers(self, rows):
+        for arguments, *results in rows:
             with self.subTest(arguments):
                 got = json.loads(self.call(f"eval --json {arguments}").stdout)
                 # As text, since NaN equals nothing and 1 equals 1.0.
                 self.assertEqual(json.dumps(got), json.dumps(results))
+
+    def test_answers(self):
+        self.check_answers(ANSWERS)
+
+    def test_results_keep_their_groups(self):
+        self.check_answers(GROUPED_ANSWERS)
 
     def test_refusals(self):
         for status, rows in ((2, BAD_USAGE), (1, FAILURES)):

@@ -28,6 +28,11 @@ TEST(TransferTest, TensorsGoThereAndBack) {
   EXPECT_EQ(OnGpu(Counting({})).members(), 0);
 }
 
+TEST(TransferTest, KeepsGroups) {
+  const NestedTensor x = Must(Counting({2, 0, 3}).WithGroups({Axis({1, 0, 2})}));
+  EXPECT_EQ(ToString(Must(OnGpu(x).To(Device()))), ToString(x));
+}
+
 TEST(TransferTest, CopiesStayOnTheDevice) {
   const NestedTensor x = OnGpu(Counting({2, 0, 3}));
   const Tensor padded = Must(x.ToPadded(-1));

@@ -139,6 +139,39 @@ TEST(Json, RefusesBadMembers) {
   });
 }
 
+TEST(Json, ReadsAndWritesGroups) {
+  const auto field = [](const std::string& text) -> absl::StatusOr<NestedTensor> {
+    const absl::StatusOr<Records> records =
+        ReadJsonRecords(ScratchFile(text, ".jsonl").path, {{"x", {.groups = 1}, false}});
+    if (!records.ok()) return records.status();
+    return records->fields.at("x");
+  };
+  const std::pair<absl::StatusOr<NestedTensor>, const char*> rows[] = {
+      {Lines("[[1, 2], []]\n[]\n[[3]]", {.groups = 1}), "int64[*] [[[1, 2], []], [], [[3]]]"},
+      {Array("[[1, 2], [], [3]]", {.groups = 1}), "int64[] [[1, 2], [], [3]]"},
+      {Lines("[[], [1, 2]]\n[]\n[[3]]", {.groups = 2}), "int64[] [[[], [1, 2]], [], [[3]]]"},
+      {Lines("[[], [[1, 2]]]", {.groups = 1}), "int64[*, 2] [[[], [[1, 2]]]]"},
+      {Lines("[]\n[[]]", {.groups = 2}), "float64[*] [[], [[]]]"},
+      {Lines("", {.groups = 16}), "float64[*] []"},
+      {Lines("[1]", {.groups = 0}), "int64[*] [[1]]"},
+      {field("{\"x\": [[1], [2, 3]]}\n{\"x\": []}"), "int64[*] [[[1], [2, 3]], []]"},
+      {field("{\"x\": []}"), "float64[*] [[]]"},
+  };
+  for (const auto& [read, text] : rows) {
+    EXPECT_EQ(read.ok() ? Describe(*read) : read.status().ToString(), text);
+  }
+  ExpectRefusals({
+      {Lines("[[1]]\n[2]", {.groups = 2}),
+       "x.jsonl:2: member 1: expected an array for a group of level 1 but found 2"},
+      {Lines("[[1], [2]]\n[3]", {.groups = 1}), "x.jsonl:2: member 2: its rank is 0"},
+      {Lines("[1]", {.groups = -1}), "levels of groups, not -1"},
+      {ReadJsonRecords("x.jsonl", {{"x", {.groups = 17}}}), "levels of groups, not 17"},
+      {field(R"({"x": 1})"), "field 'x', member 0: expected an array for a group"},
+      {field(R"({"x": [], "x": []})"), "the field 'x' twice"},
+      {field("{\"x\": [1, 2]}\n{}"), "record 1 has no field 'x'"},
+  });
+}
+
 TEST(Json, ReadsSharedArrays) {
   EXPECT_EQ(ToString(Must(Shared("2.5"))), "float64: 2.5");
   EXPECT_EQ(ToString(Must(Shared("[[1, 2],\n[3, 4]]"))), "int64[2, 2]: [[1, 2], [3, 4]]");
@@ -227,7 +260,8 @@ TEST(Json, DamagedFilesAreReadOrRefusedWithTheirLine) {
       text.replace(Draw(random, 0, std::ssize(text)), Draw(random, 0, 2), Draw(random, 0, 1),
                    alphabet[random() % alphabet.size()]);
     }
-    const absl::Status status = round % 2 == 0 ? Lines(text).status() : Fields(text).status();
+    const absl::Status status =
+        round % 2 == 0 ? Lines(text, {.groups = round % 3}).status() : Fields(text).status();
     ASSERT_THAT(status.ToString(), testing::ContainsRegex("^OK$|x.jsonl:[1-6]: ")) << text;
   }
 }

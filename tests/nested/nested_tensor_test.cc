@@ -208,6 +208,60 @@ TEST(NestedTensor, EveryLayoutBehavesAsAList) {
   }
 }
 
+NestedTensor Grouped(const NestedTensor& nested, const std::vector<Ints>& levels) {
+  std::vector<RaggedAxis> axes;
+  axes.reserve(levels.size());
+  for (const Ints& lengths : levels) axes.push_back(Axis(lengths));
+  return Must(nested.WithGroups(axes));
+}
+
+std::vector<Ints> GroupOffsets(const NestedTensor& nested) {
+  std::vector<Ints> levels;
+  for (const RaggedAxis& level : nested.groups()) {
+    levels.emplace_back(level.offsets().begin(), level.offsets().end());
+  }
+  return levels;
+}
+
+TEST(Groups, LeaveTheMembersAsTheyAre) {
+  const List list = IotaList({{2}, {0}, {1}});
+  const NestedTensor plain = Must(NestedTensor::FromList(list));
+  const NestedTensor grouped =
+      Must(plain.WithGroups({Axis({1, 2}), Must(RaggedAxis::FromOffsets({4, 6, 6, 7}))}));
+  ExpectMembers(grouped, list);
+  EXPECT_EQ(grouped.values().data(), plain.values().data());
+  EXPECT_EQ(GroupOffsets(grouped), (std::vector<Ints>{{0, 1, 3}, {0, 2, 2, 3}}));
+  for (const NestedTensor& ungrouped :
+       {plain, Grouped(grouped, {}), Must(grouped.Range(0, 3)), Must(grouped.Take({0, 1, 2}))}) {
+    EXPECT_TRUE(ungrouped.groups().empty());
+  }
+  EXPECT_EQ(GroupOffsets(Must(NestedTensor::Concatenate({grouped, Grouped(plain, {{0, 1}, {3}})}))),
+            (std::vector<Ints>{{0, 1, 3, 3, 4}, {0, 2, 2, 3, 6}}));
+}
+
+TEST(Groups, BecomeMembersWithoutACopy) {
+  const NestedTensor pairs = Must(Must(NestedTensor::FromStacked(Iota({5, 2}, -2))).Range(1, 4));
+  const NestedTensor stacked = Must(Grouped(pairs, {{1, 2}, {2, 0, 1}}).GroupsAsMembers());
+  ExpectMembers(stacked, IotaList({{2, 2}, {0, 2}, {1, 2}}));
+  EXPECT_EQ(stacked.member_shape(), (Shape{kRagged, 2}));
+  EXPECT_EQ(stacked.values().data(), pairs.values().data());
+  EXPECT_EQ(GroupOffsets(stacked), (std::vector<Ints>{{0, 1, 3}}));
+}
+
+TEST(Groups, RefuseWhatDoesNotAddUp) {
+  const NestedTensor x = Must(NestedTensor::FromLengths(Iota({3}), {3}));
+  const NestedTensor deep = Must(NestedTensor::Create(Iota({1}), 1, Shape(16, 1), {}));
+  ExpectRefusals({
+      {x.WithGroups({Axis({1, 1})}), "level 0 add up to 2 but there are 1 members"},
+      {x.WithGroups({Axis({1}), Axis({1, 0})}), "level 0 add up to 1 but there are 2 groups"},
+      {x.WithGroups(std::vector(17, Axis({1}))), "0 to 16 levels of groups, not 17"},
+      {x.GroupsAsMembers(), "not grouped"},
+      {Grouped(x, {{1}}).GroupsAsMembers(), "shape [*] have a ragged axis"},
+      {Grouped(deep, {{1}}).GroupsAsMembers(), "rank 17 is over the limit"},
+      {NestedTensor::Concatenate({x, Grouped(x, {{1}})}), "part 1: its levels of groups number 1"},
+  });
+}
+
 TEST(Format, IsShort) {
   const std::pair<Value, std::string> rows[] = {
       {Iota({}, 7), "int64: 7"},
@@ -226,6 +280,12 @@ TEST(Format, IsShort) {
       {Must(NestedTensor::FromStacked(Iota({11, 1}))),
        "11 members of int64[1]:\n  0: [0]\n  1: [1]\n  2: [2]\n  ...\n  8: [8]\n  9: [9]\n  10: "
        "[10]"},
+      {Grouped(Must(NestedTensor::FromLengths(Iota({3}), {2, 0, 1})), {{1, 2}, {2, 0, 1}}),
+       "3 members of int64[*] in 3 groups in 2 groups:\n  0: [[[0, 1], []]]\n  1: [[], [[2]]]"},
+      {Grouped(Must(NestedTensor::FromStacked(Iota({20}))), {{20}}),
+       "20 members of int64 in 1 group:\n  0: [0, 1, 2, ..., 17, 18, 19]"},
+      {Grouped(Must(NestedTensor::FromList({})), {{0}}),
+       "0 members of float64[*] in 1 group:\n  0: []"},
   };
   for (const auto& [value, text] : rows) EXPECT_EQ(fmt::format("{}", value), text);
   EXPECT_LT(ToString(Iota(Shape(16, 2))).size(), 2000);
