@@ -29,6 +29,7 @@ INCLUDES = [
     ("jit/plan.cc", "tensorwise/jit/cpu/emit.h", "jit may not include jit/cpu"),
     ("jit/plan.cc", "llvm/IR/Module.h", "LLVM belongs in jit/cpu"),
     ("jit/plan.cc", "oneapi/tbb/task_arena.h", "TBB belongs in"),
+    ("jit/plan.cc", "hwy/highway.h", "Highway belongs in jit/cpu"),
     ("jit/plan.cc", "cuda.h", "CUDA belongs in"),
     ("nested/tensor.h", "tensorwise/nested/status.h", "a public header may include only public"),
     ("cli/main.cc", "tensorwise/nested/status.h", None),
