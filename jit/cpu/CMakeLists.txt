@@ -1,12 +1,20 @@
 find_package(LLVM 19.1 CONFIG REQUIRED HINTS /usr/lib/llvm-19)
 find_package(TBB REQUIRED)
+find_package(hwy 1.0 CONFIG REQUIRED)
 
+set(routines
+  routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/sort.cc
+  routines/take.cc routines/work.cc)
 tensorwise_part(tensorwise_cpu
   backend.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
-  worker.cc)
+  worker.cc routines/simd.cc ${routines})
 tensorwise_compile_together(tensorwise_cpu executor.cc frame.cc worker.cc)
+# Apart, these would spend most of their time in the same headers.
+set_source_files_properties(${routines} PROPERTIES UNITY_GROUP routines)
+# It includes itself, and configures Highway first.
+set_source_files_properties(routines/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tensorwise_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(tensorwise_cpu PRIVATE LLVM TBB::tbb)
+target_link_libraries(tensorwise_cpu PRIVATE LLVM TBB::tbb hwy::hwy hwy::hwy_contrib)
 
 # The kernel cache's key holds the loop IR. This stands for what becomes of it.
 set(sources "")

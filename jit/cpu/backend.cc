@@ -8,6 +8,7 @@
 #include "tensorwise/jit/cpu/compiler.h"
 #include "tensorwise/jit/cpu/executor.h"
 #include "tensorwise/jit/cpu/launch_code.h"
+#include "tensorwise/jit/cpu/routines/routines.h"
 #include "tensorwise/jit/cpu/target.h"
 #include "tensorwise/jit/kernel_cache.h"
 #include "tensorwise/jit/schedules/schedule.h"
@@ -68,8 +69,23 @@ class Cpu final : public Backend {
     return std::make_unique<CpuExecutable>(plan, schedules, std::move(code));
   }
 
-  absl::Status Run(const RoutineCall& /*call*/) const override {
-    return absl::UnimplementedError("routines");
+  absl::Status Run(const RoutineCall& call) const override {
+    if (call.to.rows() == 0 || call.width == 0) return absl::OkStatus();
+    switch (call.routine) {
+      case ops::Routine::kScan:
+      case ops::Routine::kLinearScan:
+        return routines::Scan(call);
+      case ops::Routine::kSort:
+      case ops::Routine::kTop:
+        return routines::Sort(call);
+      case ops::Routine::kArgsort:
+        return routines::Argsort(call);
+      case ops::Routine::kCompress:
+        return routines::Compress(call);
+      case ops::Routine::kTake:
+        break;
+    }
+    return routines::Take(call);
   }
 
   absl::Status Explain(const Plan& plan, const CompileOptions& options,
