@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "absl/base/config.h"
+#include "tensorwise/jit/backend.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/tests/jit/harness.h"
 
@@ -62,6 +63,33 @@ TEST(AllocationTest, AWarmCallAllocatesOnlyItsResults) {
       before = allocations;
       EXPECT_TRUE(ok && function(arguments).ok());
       EXPECT_LE(allocations - before, 1) << program;
+    }
+  }
+}
+
+TEST(AllocationTest, SortsOfShortSegmentsAllocateNothing) {
+  const Threads threads(1);
+  std::mt19937_64 random(2);
+  for (const int64_t longest : {6, 2000}) {
+    const RaggedAxis axis = Must(RaggedAxis::FromLengths(DrawLengths(random, 50, 2, longest)));
+    const jit::Segments segments = {.count = axis.members(), .axis = &axis};
+    const Tensor values = MakeTensor(DType::kFloat32, {axis.total()}, Fractions(random, -1, 1));
+    Ints result(axis.total());
+    for (const auto routine : {ops::Routine::kSort, ops::Routine::kArgsort, ops::Routine::kTop}) {
+      const jit::Segments pairs = {.count = axis.members(), .length = 2};
+      const jit::RoutineCall call = {.routine = routine,
+                                     .dtype = DType::kFloat32,
+                                     .from = segments,
+                                     .to = routine == ops::Routine::kTop ? pairs : segments,
+                                     .first = values.data(),
+                                     .result = result.data()};
+      // TBB allocates on first use, and the pool could hide a buffer.
+      EXPECT_TRUE(jit::CpuBackend().Run(call).ok());
+      ReleasePooledMemory();
+      const int64_t before = allocations;
+      const bool ok = jit::CpuBackend().Run(call).ok();
+      EXPECT_EQ(allocations - before, 0) << ops::RoutineName(routine);
+      EXPECT_TRUE(ok);
     }
   }
 }

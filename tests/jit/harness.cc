@@ -150,7 +150,7 @@ Ints DrawLengths(std::mt19937_64& random, int64_t members, int64_t shortest, int
   return lengths;
 }
 
-Tensor MakeTensor(DType dtype, const Shape& shape, const Source& source, Guard guard) {
+Tensor GuardedZeros(DType dtype, const Shape& shape, Guard guard) {
   const int64_t page = getpagesize();
   const int64_t size = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   const int64_t bytes = size * SizeOf(dtype);
@@ -162,12 +162,17 @@ Tensor MakeTensor(DType dtype, const Shape& shape, const Source& source, Guard g
   }
   const std::shared_ptr<void> owner(start, [=](void* all) { munmap(all, usable + 2 * page); });
   void* data = start + page + (guard == Guard::kAfter ? usable - bytes : 0);
-  for (int64_t i = 0; i < size; ++i) {
+  return Must(Tensor::Borrow(dtype, shape, data, owner));
+}
+
+Tensor MakeTensor(DType dtype, const Shape& shape, const Source& source, Guard guard) {
+  Tensor tensor = GuardedZeros(dtype, shape, guard);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
     const double value = source();
     (IsInteger(dtype) ? Literal::Integer(dtype, std::llround(value)) : Literal::Float(dtype, value))
-        .Store(data, i);
+        .Store(tensor.mutable_data(), i);
   }
-  return Must(Tensor::Borrow(dtype, shape, data, owner));
+  return tensor;
 }
 
 NestedTensor MakeNested(DType dtype, const Shape& shape, const std::vector<Ints>& lengths,

@@ -45,6 +45,7 @@ Ints DrawLengths(std::mt19937_64& random, int64_t members, int64_t shortest, int
 // Where a tensor touches a page that may be neither read nor written.
 enum class Guard : uint8_t { kAfter, kBefore };
 
+Tensor GuardedZeros(DType dtype, const Shape& shape, Guard guard);
 Tensor MakeTensor(DType dtype, const Shape& shape, const Source& source,
                   Guard guard = Guard::kAfter);
 // `lengths` has an entry for each kRagged of `shape`.
