@@ -203,6 +203,12 @@ class SourceWriter {
         return;
       case Opcode::kStore:
         return Store(it);
+      case Opcode::kAddAt:
+        for (int lane = 0; lane < it.lanes; ++lane) {
+          Line("if ({}) AddAt({}, {});", MaskOf(it, 1, lane), Element(it, 1, lane),
+               Operand(it, 0, lane));
+        }
+        return;
       case Opcode::kWrite:
         for (int lane = 0; lane < it.lanes; ++lane)
           Line("{} = {};", Operand(it, 0, lane), Operand(it, 1, lane));

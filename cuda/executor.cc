@@ -108,6 +108,14 @@ class Launcher {
   }
 
   void BoundGrid() {
+    // Counts can be added atomically, so a warp can share them. Weights cannot, in a fixed order.
+    bool only_counts = true;
+    for (const jit::Buffer& buffer : launch_.buffers) {
+      if (buffer.storage != Storage::kPartial && buffer.storage != Storage::kLoop) continue;
+      only_counts &= buffer.scattered && !IsFloat(buffer.dtype);
+      if (buffer.scattered && IsFloat(buffer.dtype)) share_shift_ = 0;
+    }
+    if (only_counts) share_shift_ = kWarpShift;
     int64_t block_bytes = 1;
     for (const jit::Buffer& buffer : launch_.buffers) {
       if (buffer.storage != Storage::kPartial && buffer.storage != Storage::kLoop) continue;

@@ -57,7 +57,7 @@ enum GridWord : int {
   kBlindMembersWord = kPlaceWords + kWarpShift + 1,
   // A bounded grid has this many blocks, and takes turns over the work's.
   kGridBlocksWord,
-  // The shift of the smallest team. So many threads of the grid have a share of scratch.
+  // So many threads of the grid have a share of scratch: mostly, those of the smallest team.
   kShareShiftWord,
   // Addresses: a ticket for each chunk, and for each share.
   kChunkTicketsWord,

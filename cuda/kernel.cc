@@ -60,7 +60,8 @@ class ItemWriter : KernelParts {
     for (BufferId id : launch.buffers.ids()) {
       const jit::Buffer& buffer = launch.buffers[id];
       if (buffer.storage == Storage::kLoop || buffer.storage == Storage::kPartial) {
-        const Register share = (thread - team_.rank) >> Narrow(Word(kShareShiftWord));
+        const Register owner = buffer.scattered ? thread : thread - team_.rank;
+        const Register share = owner >> Narrow(Word(kShareShiftWord));
         cursor_.Redirect(id, Slot(id, Widen(buffer.lanes > 1 ? thread : share)));
       } else if (buffer.array && plan.arrays[buffer.array].number) {
         const Register bits = builder.Word(BufferWord(launch, id));

@@ -94,6 +94,11 @@ TW_INLINE void StoreQuad(i64 base, i64 index, bool a, bool b, bool c, bool d, Qu
   if (d) to[3] = quad.d;
 }
 
+TW_INLINE void AddAt(f64* total, f64 weight) { *total += weight; }
+TW_INLINE void AddAt(i64* total, i64 count) {
+  if (count != 0) atomicAdd(reinterpret_cast<u64*>(total), static_cast<u64>(count));
+}
+
 // Threads.
 
 TW_INLINE u32 BlockIndex() { return blockIdx.x; }

@@ -33,7 +33,7 @@ void ListChecks(const Launch& launch, const Body& body, std::vector<jit::TermId>
       checks.push_back(id);
     }
   };
-  for (const Action& action : body.actions) visit(action.value, visit);
+  for (jit::TermId operand : body.Operands()) visit(operand, visit);
 }
 
 struct Accesses {
@@ -46,7 +46,7 @@ Accesses AccessesOf(const Launch& launch, const Stage& stage) {
   ForEachBody(stage.body, [&](const Body& body, Nest) {
     for (const Action& action : body.actions) {
       if (action.buffer) accesses.stored.insert(action.buffer);
-      launch.terms.Walk({action.value}, [&](jit::TermId id) {
+      launch.terms.Walk(action.Operands(), [&](jit::TermId id) {
         if (launch.terms[id].buffer) accesses.loaded.insert(launch.terms[id].buffer);
         return true;
       });
@@ -68,8 +68,9 @@ void FindRounds(const Launch& launch, Schedule& schedule) {
       for (BufferId id : combined) unfinished.erase(id);
       schedule.last_waits =
           std::ranges::any_of(loaded, [&](BufferId id) { return unfinished.contains(id); }) ||
-          (!combined.empty() &&
-           std::ranges::count(stage.body.actions, ActionKind::kAccumulate, &Action::kind));
+          (!combined.empty() && std::ranges::any_of(stage.body.actions, [](const Action& action) {
+            return action.kind != ActionKind::kStore;
+          }));
       return;
     }
     if (schedule.rounds.empty() ||

@@ -120,13 +120,11 @@ std::vector<Register> TeamNest::RunQuads(const Loop& loop, Register first, Regis
 void TeamNest::StartLoads(const Loop& loop, Register index, Register active) {
   cursor_.SetVariable(loop.variable, index);
   cursor_.SetAcross({loop.variable, kThreadLanes, active});
-  for (const Action& action : loop.body.actions) {
-    launch_.terms.Walk({action.value}, [&](jit::TermId id) {
-      const jit::Term& term = launch_.terms[id];
-      if (term.kind == jit::TermKind::kLoad) cursor_.Load(term.buffer, term.address);
-      return true;
-    });
-  }
+  launch_.terms.Walk(loop.body.Operands(), [&](jit::TermId id) {
+    const jit::Term& term = launch_.terms[id];
+    if (term.kind == jit::TermKind::kLoad) cursor_.Load(term.buffer, term.address);
+    return true;
+  });
   cursor_.SetAcross({});
 }
 
@@ -147,12 +145,12 @@ Register TeamNest::FoldTeam(Op op, Register value) {
   return builder_.Read(total);
 }
 
-void TeamNest::Perform(const Action& action, Register value) {
+void TeamNest::Perform(const Action& action, Register value, Register slot) {
   if (schedule_.held.contains(action.buffer)) return cursor_.Hold(action.buffer, value);
-  if (split_) return NestEmitter::Perform(action, value);
+  if (split_) return NestEmitter::Perform(action, value, slot);
   // Every thread has the same value, and may have just read the element that it replaces.
   if (schedule_.reread.contains(action.buffer)) team_.Barrier();
-  builder_.If(team_.rank == 0, [&] { NestEmitter::Perform(action, value); });
+  builder_.If(team_.rank == 0, [&] { NestEmitter::Perform(action, value, slot); });
 }
 
 // The key orders faults as the CPU meets them: by vectors of kLanes, then by check, then by lane.

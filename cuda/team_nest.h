@@ -34,7 +34,7 @@ class TeamNest final : public jit::NestEmitter {
   void ForTurns(const jit::Loop& loop, Register begin, Register end, jit::Turn turn) override;
   Register ChunkBegin() override { return begin_; }
   void Fail(jit::TermId check, Register failed, Register culprit) override;
-  void Perform(const jit::Action& action, Register value) override;
+  void Perform(const jit::Action& action, Register value, Register slot) override;
 
   std::vector<Register> Split(const jit::Loop& loop, Register begin, Register end);
   std::vector<Register> RunQuads(const jit::Loop& loop, Register first, Register end);

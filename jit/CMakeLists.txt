@@ -1,14 +1,14 @@
 find_package(ZLIB REQUIRED)
 
 tensorwise_part(tensorwise_jit
-  plan/analyse.cc plan/extents.cc plan/lower.cc plan/nest.cc plan/plan.cc plan/printer.cc
-  plan/term.cc
+  plan/analyse.cc plan/extents.cc plan/grouping.cc plan/length_formula.cc plan/lower.cc
+  plan/nest.cc plan/passes.cc plan/plan.cc plan/printer.cc plan/term.cc
   loop/builder.cc loop/cursor.cc loop/fold.cc loop/loop.cc loop/nest_emitter.cc
-  schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc
+  schedules/cohorts.cc schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc
   schedules/tiny.cc schedules/vector_nest.cc
-  arguments.cc call.cc describe.cc disk_cache.cc function.cc kernel_cache.cc lengths.cc
-  specialisation.cc)
-tensorwise_compile_together(tensorwise_jit arguments.cc call.cc function.cc lengths.cc)
+  arguments.cc call.cc describe.cc disk_cache.cc function.cc keep.cc kernel_cache.cc lengths.cc
+  profiler.cc run.cc specialisation.cc)
+tensorwise_compile_together(tensorwise_jit arguments.cc call.cc function.cc lengths.cc run.cc)
 target_link_libraries(tensorwise_jit PRIVATE ZLIB::ZLIB)
 
 add_subdirectory(cpu)

@@ -45,6 +45,27 @@ bool Same(auto a, auto b) {
   return Invalid("{} has {} members but {} has {}", a, in_a, b, in_b);
 }
 
+[[gnu::noinline]] absl::Status CompareGroups(std::string_view a, absl::Span<const RaggedAxis> in_a,
+                                             std::string_view b,
+                                             absl::Span<const RaggedAxis> in_b) {
+  if (in_a.size() != in_b.size()) {
+    return Invalid("{} has {} levels of groups but {} has {}", a, in_a.size(), b, in_b.size());
+  }
+  for (size_t level = 0; level < in_a.size(); ++level) {
+    const RaggedAxis& x = in_a[level];
+    const RaggedAxis& y = in_b[level];
+    if (x.members() != y.members()) {
+      return Invalid("{} has {} groups but {} has {}", a, x.members(), b, y.members());
+    }
+    if (const std::optional<int64_t> group = x.FirstDifference(y)) {
+      return Invalid("group {}{}: {} has length {} but {} has length {}", *group,
+                     in_a.size() > 1 ? fmt::format(" of level {}", level) : "", a, x.length(*group),
+                     b, y.length(*group));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // `first` is the argument that decided `device`, or null if the options did.
 [[gnu::cold, gnu::noinline]] absl::Status DevicesDiffer(const Signature& signature,
                                                         absl::Span<const Argument* const> given,
@@ -146,6 +167,7 @@ absl::Status MatchedArguments::Match(const ops::Program& program, Arguments argu
   const Argument** const given = given_.data();
   size_t position = 0;
   std::string_view first_nested;
+  std::string_view first_grouped;
   for (size_t i = 0; i < names.size(); ++i) given[i] = signature_.bound[i];
   for (const Argument& argument : arguments) {
     std::string_view name = argument.name();
@@ -169,6 +191,12 @@ absl::Status MatchedArguments::Match(const ops::Program& program, Arguments argu
     } else if (nested->members() != members_) {
       return MembersDiffer(first_nested, members_, name, nested->members());
     }
+    if (nested->groups().empty()) continue;
+    if (groups_.empty()) {
+      first_grouped = name;
+      groups_ = nested->groups();
+    }
+    TW_RETURN_IF_ERROR(CompareGroups(first_grouped, groups_, name, nested->groups()));
   }
   TW_RETURN_IF_ERROR(FindDevice(arguments));
   for (size_t i = 0; i < names.size(); ++i) {

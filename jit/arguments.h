@@ -48,6 +48,8 @@ class MatchedArguments {
   // 1 if no argument is nested.
   int64_t members() const { return members_; }
   Device device() const { return device_; }
+  // Of the arguments that have any, which agree.
+  absl::Span<const RaggedAxis> groups() const { return groups_; }
 
   std::vector<ops::Input> Types() const;
   bool HasTypes(absl::Span<const ops::Input> types) const;
@@ -62,6 +64,7 @@ class MatchedArguments {
   size_t inputs_ = 0;
   int64_t members_ = 1;
   Device device_;
+  absl::Span<const RaggedAxis> groups_;
 };
 
 }  // namespace tensorwise::jit

@@ -1,9 +1,7 @@
 #include "tensorwise/jit/call.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
-#include <numeric>
 #include <utility>
 
 #include "tensorwise/nested/buffer.h"
@@ -70,86 +68,110 @@ const Shape& ShapeOf(const Value& value) {
 
 }  // namespace
 
-Call::Call(const Specialisation& code, const MatchedArguments& arguments)
+Call::Call(const Pass& code, Batch& batch, const Results& results, Profiler* profiler)
     : code_(code),
-      members_(arguments.members()),
-      inputs_(arguments.inputs()),
-      lengths_(code.graph, members_, code.device),
+      batch_(batch),
+      members_(batch.members),
+      made_(results.made),
+      given_(results.given),
+      profiler_(profiler),
+      lengths_(code.graph, batch, code.device),
       arrays_(code.plan.arrays.size()) {
   ArrayData* data = arrays_.data();
   for (const Array& array : code.plan.arrays) {
-    *data++ = array.kind == ArrayKind::kInput ? DataOf(*inputs_[array.index]) : ArrayData{};
+    *data++ = array.kind == ArrayKind::kInput ? DataOf(*batch.inputs[array.index]) : ArrayData{};
   }
 }
 
-absl::Status Call::Run(absl::Span<std::optional<Value>> results) {
-  made_ = results;
-  return RunPhases();
-}
-
-absl::Status Call::RunInto(absl::Span<const Value> results) {
-  given_ = results;
+absl::Status Call::TakeResults(absl::Span<const Argument* const> arguments) {
   const IdVector<Array>& arrays = code_.plan.arrays;
+  const bool are_copies = arguments.data() != batch_.inputs.data();
   for (ArrayId id : code_.plan.results) {
-    const ArrayData result = DataOf(results[arrays[id].index]);
+    const ArrayData result = DataOf(given_[arrays[id].index]);
     for (int32_t other = 0; other < id.index; ++other) {
-      if (Overlap(result, arrays_[other]))
-        return OverlapError(code_.graph, arrays[id], arrays[{other}]);
+      const Array& array = arrays[{other}];
+      const bool is_copy =
+          are_copies && array.kind == ArrayKind::kInput && array.index < std::ssize(arguments);
+      if (Overlap(result, is_copy ? DataOf(*arguments[array.index]) : arrays_[other])) {
+        return OverlapError(code_.graph, arrays[id], array);
+      }
     }
     arrays_[id.index] = result;
   }
-  return RunPhases();
+  return absl::OkStatus();
 }
 
-absl::Status Call::RunPhases() {
+absl::Status Call::Run(absl::Span<const Argument* const> arguments) {
+  if (!given_.empty()) TW_RETURN_IF_ERROR(TakeResults(arguments));
   for (const Phase& phase : code_.plan.phases) {
-    TW_RETURN_IF_ERROR(lengths_.Bind(phase.bindings, inputs_, arrays_));
+    for (const Binding& binding : phase.bindings) {
+      if (!lengths_.BindInput(binding)) TW_RETURN_IF_ERROR(Bind(binding));
+    }
+    TW_RETURN_IF_ERROR(lengths_.Check(phase.bindings));
+    for (const RoutineStep& step : phase.routines) TW_RETURN_IF_ERROR(RunRoutine(step));
     for (int launch : phase.launches) TW_RETURN_IF_ERROR(Launch(launch));
   }
   return absl::OkStatus();
 }
 
+[[gnu::noinline]] absl::Status Call::Bind(const Binding& binding) {
+  return lengths_.Bind(binding, [&]() -> absl::StatusOr<const void*> {
+    if (binding.launch >= 0) TW_RETURN_IF_ERROR(Launch(binding.launch));
+    return arrays_[binding.lengths.index].data;
+  });
+}
+
+absl::Status Call::Provide(ArrayId id) {
+  const Array& array = code_.plan.arrays[id];
+  return array.kind == ArrayKind::kTemporary ? AllocateTemporary(id)
+         : given_.empty()                    ? AllocateResult(id)
+                                             : CheckResult(array);
+}
+
+[[gnu::noinline]] absl::Status Call::RunRoutine(const RoutineStep& step) {
+  TW_RETURN_IF_ERROR(Provide(step.result));
+  const Array& first = code_.plan.arrays[step.first];
+  const ArrayData result = arrays_[step.result.index];
+  if (result.bytes == 0) return absl::OkStatus();
+  RoutineCall call{.routine = step.routine,
+                   .dtype = first.dtype,
+                   .op = step.op,
+                   .first = arrays_[step.first.index].data,
+                   .second = arrays_[step.second.index].data,
+                   .result = const_cast<void*>(result.data),
+                   .disk_cache = code_.disk_cache};
+  for (size_t k = step.axis + 1; k < first.shape.size(); ++k) call.width *= first.shape[k].fixed;
+  const Array& made = code_.plan.arrays[step.result];
+  TW_ASSIGN_OR_RETURN(call.from, lengths_.SegmentsOf(first, step.axis));
+  TW_ASSIGN_OR_RETURN(call.to,
+                      made.shape == first.shape ? call.from : lengths_.SegmentsOf(made, step.axis));
+  auto run = [&] { return BackendOf(code_.device).Run(call); };
+  if (profiler_ == nullptr) return run();
+  return profiler_->Time(code_.device, profiler_->Describe(step),
+                         arrays_[step.first.index].bytes + result.bytes, run);
+}
+
 absl::Status Call::Launch(int index) {
   const jit::Launch& launch = code_.plan.launches[index];
-  for (ArrayId id : launch.writes) {
-    const Array& array = code_.plan.arrays[id];
-    TW_RETURN_IF_ERROR(array.kind == ArrayKind::kTemporary ? AllocateTemporary(id)
-                       : given_.empty()                    ? AllocateResult(id)
-                                                           : CheckResult(array));
-  }
+  for (ArrayId id : launch.writes) TW_RETURN_IF_ERROR(Provide(id));
   absl::FixedArray<const RaggedAxis*, 16> domains(launch.domains.size());
   for (size_t i = 0; i < domains.size(); ++i) {
     TW_ASSIGN_OR_RETURN(domains[i], lengths_.AxisOf(launch.domains[i], launch.per_member));
   }
   LaunchCall call{index, launch.per_member ? members_ : 1, members_, domains, arrays_};
-  TW_RETURN_IF_ERROR(profile_ != nullptr ? RunProfiled(call) : code_.executable->Run(call));
+  TW_RETURN_IF_ERROR(profiler_ != nullptr ? profiler_->Time(*code_.executable, launch, call)
+                                          : code_.executable->Run(call));
   if (!call.fault) return absl::OkStatus();
   const Term& check = launch.terms[call.fault->check];
-  return ops::CheckError(code_.graph, launch.per_member ? call.fault->member : -1, check.index,
+  return ops::CheckError(code_.graph, launch.per_member ? batch_.Blame(call.fault->member) : -1,
+                         check.index,
                          {launch.terms[check.operands[2]].dtype, call.fault->culprit_bits});
-}
-
-[[gnu::noinline]] absl::Status Call::RunProfiled(LaunchCall& call) {
-  const jit::Launch& launch = code_.plan.launches[call.launch];
-  std::vector<double> times(launch.stages.size());
-  call.stage_times = times.data();
-  const auto start = std::chrono::steady_clock::now();
-  TW_RETURN_IF_ERROR(code_.executable->Run(call));
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-
-  const double all = std::accumulate(times.begin(), times.end(), 0.0);
-  for (size_t i = 0; i < times.size(); ++i) {
-    profile_->push_back({.seconds = all > 0 ? elapsed.count() * times[i] / all : 0,
-                         .bytes = Total(launch.stages[i].bytes, launch, call),
-                         .flops = Total(launch.stages[i].flops, launch, call)});
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Call::AllocateTemporary(ArrayId id) {
   const Array& array = code_.plan.arrays[id];
-  int64_t bytes = SaturatingProduct(array.per_member ? members_ : 1, SizeOf(array.dtype));
-  for (ops::Dim dim : array.shape) bytes = SaturatingProduct(bytes, lengths_.Shared(dim));
+  TW_ASSIGN_OR_RETURN(const int64_t size, lengths_.Total(array.shape, array.per_member));
+  const int64_t bytes = SaturatingProduct(size, SizeOf(array.dtype));
   if (!code_.device.is_cpu()) [[unlikely]] {
     TW_ASSIGN_OR_RETURN(device_scratch_.emplace_back(), AllocateOn(code_.device, bytes));
     arrays_[id.index] = {device_scratch_.back().get(), bytes};
@@ -175,8 +197,10 @@ absl::Status Call::AllocateTemporary(ArrayId id) {
     TW_ASSIGN_OR_RETURN(const RaggedAxis* axis, lengths_.AxisOf({dim.symbol}, true));
     axes.push_back(*axis);
   }
-  return keep(NestedTensor::Allocate(array.dtype, members_, ShapeOf(array, lengths_),
-                                     std::move(axes), code_.device));
+  absl::StatusOr<NestedTensor> made = NestedTensor::Allocate(
+      array.dtype, members_, ShapeOf(array, lengths_), std::move(axes), code_.device);
+  if (made.ok() && !batch_.groups.empty()) return keep(made->WithGroups(batch_.groups));
+  return keep(std::move(made));
 }
 
 absl::Status Call::CheckResult(const Array& array) {
@@ -196,8 +220,9 @@ absl::Status Call::CheckResult(const Array& array) {
     if (!dim.symbol) continue;
     TW_ASSIGN_OR_RETURN(const RaggedAxis* axis, lengths_.AxisOf({dim.symbol}, true));
     if (const std::optional<int64_t> member = axis->FirstDifference(*given)) {
-      return Invalid("member {}: result {} has length {} but must have length {}", *member,
-                     array.index, given->length(*member), axis->length(*member));
+      return Invalid("member {}: result {} has length {} but must have length {}",
+                     batch_.numbers != nullptr ? batch_.numbers[*member] : *member, array.index,
+                     given->length(*member), axis->length(*member));
     }
     ++given;
   }

@@ -1,4 +1,5 @@
-// One call: goes through a plan's phases, finds memory for each array, and starts each launch.
+// One pass of a call: goes through its plan's phases, finds memory for each array, and starts each
+// launch and routine.
 #pragma once
 
 #include <cstdint>
@@ -9,41 +10,45 @@
 #include "absl/container/fixed_array.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "tensorwise/jit/arguments.h"
+#include "tensorwise/jit/batch.h"
 #include "tensorwise/jit/lengths.h"
-#include "tensorwise/jit/report.h"
+#include "tensorwise/jit/profiler.h"
 #include "tensorwise/jit/scratch.h"
 #include "tensorwise/jit/specialisation.h"
 
 namespace tensorwise::jit {
 
+// One for each of the graph's outputs: either made by the call, or given to it.
+struct Results {
+  absl::Span<std::optional<Value>> made;
+  absl::Span<const Value> given;
+};
+
 class Call {
  public:
-  Call(const Specialisation& code, const MatchedArguments& arguments);
+  // `profiler` may be null.
+  Call(const Pass& code, Batch& batch, const Results& results, Profiler* profiler);
 
-  // Adds each stage to `stages`, but for its source.
-  void SetProfile(std::vector<StageProfile>* stages) { profile_ = stages; }
-
-  // Each takes one result for each of the graph's outputs.
-  absl::Status Run(absl::Span<std::optional<Value>> results);
-  absl::Status RunInto(absl::Span<const Value> results);
+  // `arguments` are the caller's, which no given result may overlap.
+  absl::Status Run(absl::Span<const Argument* const> arguments);
 
  private:
-  absl::Status RunPhases();
+  absl::Status TakeResults(absl::Span<const Argument* const> arguments);
+  absl::Status Bind(const Binding& binding);
   absl::Status Launch(int index);
-  absl::Status RunProfiled(LaunchCall& call);
+  absl::Status RunRoutine(const RoutineStep& step);
+  absl::Status Provide(ArrayId id);
   absl::Status AllocateTemporary(ArrayId id);
   absl::Status AllocateResult(ArrayId id);
   absl::Status CheckResult(const Array& array);
   absl::Status WrongResult(const Array& array) const;
 
-  const Specialisation& code_;
+  const Pass& code_;
+  Batch& batch_;
   const int64_t members_;
-  const absl::Span<const Argument* const> inputs_;
-  // One of these is empty.
-  absl::Span<std::optional<Value>> made_;
-  absl::Span<const Value> given_;
-  std::vector<StageProfile>* profile_ = nullptr;
+  const absl::Span<std::optional<Value>> made_;
+  const absl::Span<const Value> given_;
+  Profiler* const profiler_;
 
   Lengths lengths_;
   absl::FixedArray<ArrayData, 16> arrays_;

@@ -1,11 +1,9 @@
 #include "tensorwise/jit/describe.h"
 
-#include <algorithm>
 #include <iterator>
-#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "fmt/ranges.h"
+#include "fmt/format.h"
+#include "tensorwise/nested/status.h"
 
 namespace tensorwise {
 namespace {
@@ -42,51 +40,34 @@ std::string ProfileReport::ToString() const {
 
 namespace jit {
 
-Explanation Describe(const ops::Graph& graph, const Plan& plan) {
-  Explanation explanation{.launches = static_cast<int>(plan.launches.size()),
-                          .graph = ops::ToString(graph),
-                          .plan = ToString(plan)};
-  for (const Array& array : plan.arrays) {
-    explanation.temporaries += array.kind == ArrayKind::kTemporary ? 1 : 0;
-  }
-  for (const Launch& launch : plan.launches) {
-    for (const Stage& stage : launch.stages) explanation.sweeps += stage.IsSweep() ? 1 : 0;
-    for (const Buffer& buffer : launch.buffers) {
-      explanation.temporaries += buffer.size.IsFixed() || buffer.array || buffer.home ? 0 : 1;
+absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOptions& options) {
+  Explanation explanation{.graph = ops::ToString(code.graph)};
+  for (const Pass& pass : code.passes) {
+    const Plan& plan = pass.plan;
+    if (&pass != code.passes.data()) explanation.plan += "of the members that are kept:\n";
+    explanation.plan += ToString(plan);
+    explanation.launches += static_cast<int>(plan.launches.size());
+    // The lengths that are computed become offsets, and so hold no value.
+    for (const Phase& phase : plan.phases) {
+      explanation.launches += static_cast<int>(phase.routines.size());
+      for (const Binding& binding : phase.bindings)
+        explanation.temporaries -= binding.lengths ? 1 : 0;
     }
+    for (const Array& array : plan.arrays) {
+      explanation.temporaries += array.kind == ArrayKind::kTemporary ? 1 : 0;
+    }
+    for (const Launch& launch : plan.launches) {
+      for (const Stage& stage : launch.stages) explanation.sweeps += stage.IsSweep() ? 1 : 0;
+      for (const Buffer& buffer : launch.buffers) {
+        explanation.temporaries += buffer.size.IsFixed() || buffer.array || buffer.home ? 0 : 1;
+      }
+    }
+    Explanation part;
+    TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
+    explanation.loops += part.loops;
+    explanation.code += part.code;
   }
   return explanation;
-}
-
-std::string SourceOf(const Stage& stage, std::string_view source) {
-  std::vector<ops::SourceSpan> spans;
-  ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
-    for (const Action& action : body.actions) {
-      if (action.span != ops::SourceSpan()) spans.push_back(action.span);
-    }
-  });
-  std::ranges::sort(spans, {},
-                    [](ops::SourceSpan span) { return std::pair(span.begin, -span.end); });
-  std::vector<std::string> texts;
-  ops::SourceSpan last;
-  for (ops::SourceSpan span : spans) {
-    if (!texts.empty() && last.Contains(span)) continue;
-    last = span;
-    absl::RemoveExtraAsciiWhitespace(
-        &texts.emplace_back(source.substr(span.begin, span.end - span.begin)));
-    std::ranges::replace(texts.back(), '\n', ' ');
-  }
-  const std::string text = fmt::format("{}", fmt::join(texts, ", "));
-  // One function, such as softmax, may take several stages.
-  const Body& body = stage.IsSweep() ? stage.sweep().body : stage.body;
-  std::vector<std::string_view> steps;
-  for (const Action& action : body.actions) {
-    const std::string_view step =
-        action.kind == ActionKind::kStore ? "store" : ops::OpName(action.op);
-    if (!std::ranges::count(steps, step)) steps.push_back(step);
-  }
-  if (!stage.IsSweep()) return text + "  (scalars)";
-  return fmt::format("{}  (sweep{}{})", text, steps.empty() ? "" : ": ", fmt::join(steps, ", "));
 }
 
 }  // namespace jit

@@ -1,19 +1,12 @@
-// Puts a plan into words, for Explain and Profile.
+// Puts compiled programs into words.
 #pragma once
 
-#include <string>
-#include <string_view>
-
-#include "tensorwise/jit/plan/plan.h"
+#include "absl/status/statusor.h"
 #include "tensorwise/jit/report.h"
-#include "tensorwise/ops/graph.h"
+#include "tensorwise/jit/specialisation.h"
 
 namespace tensorwise::jit {
 
-// All but what the back end adds.
-Explanation Describe(const ops::Graph& graph, const Plan& plan);
-
-// The parts of `source` that a stage computes, on one line.
-std::string SourceOf(const Stage& stage, std::string_view source);
+absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOptions& options);
 
 }  // namespace tensorwise::jit

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "tensorwise/jit/arguments.h"
-#include "tensorwise/jit/call.h"
 #include "tensorwise/jit/describe.h"
+#include "tensorwise/jit/run.h"
 #include "tensorwise/jit/specialisation.h"
 #include "tensorwise/nested/status.h"
 
@@ -117,7 +117,7 @@ absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
     return Invalid("the program has {} results; call Run to get them all", results);
   }
   std::optional<Value> result;
-  TW_RETURN_IF_ERROR(jit::Call(*code, matched).Run({&result, 1}));
+  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = {&result, 1}}));
   return *std::move(result);
 }
 
@@ -125,7 +125,7 @@ absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
   std::vector<std::optional<Value>> made(code->graph.outputs.size());
-  TW_RETURN_IF_ERROR(jit::Call(*code, matched).Run(absl::MakeSpan(made)));
+  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = absl::MakeSpan(made)}));
   std::vector<Value> results;
   results.reserve(made.size());
   for (std::optional<Value>& result : made) results.push_back(*std::move(result));
@@ -140,7 +140,7 @@ absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
   if (const size_t wanted = code->graph.outputs.size(); results.size() != wanted) {
     return Invalid("the program has {} results but {} are given", wanted, results.size());
   }
-  return jit::Call(*code, matched).RunInto(results);
+  return jit::RunPasses(*code, matched, {.given = results});
 }
 
 absl::StatusOr<Function> Function::Bind(Arguments arguments) const {
@@ -176,10 +176,7 @@ absl::StatusOr<Explanation> Function::Explain(Arguments arguments) const {
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Specialisation> code,
                       jit::Specialise(*state_->program, matched.Types(), matched.device(),
                                       state_->options, jit::Goal::kPlan));
-  Explanation explanation = jit::Describe(code->graph, code->plan);
-  TW_RETURN_IF_ERROR(
-      jit::BackendOf(code->device).Explain(code->plan, state_->options, explanation));
-  return explanation;
+  return jit::Describe(*code, state_->options);
 }
 
 absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const {
@@ -190,18 +187,10 @@ absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const {
   TW_RETURN_IF_ERROR(code->device.Synchronize());
   ProfileReport report;
   const auto start = std::chrono::steady_clock::now();
-  jit::Call call(*code, matched);
-  call.SetProfile(&report.stages);
+  jit::Profiler profiler(state_->program->source, report.stages);
   std::vector<std::optional<Value>> results(code->graph.outputs.size());
-  TW_RETURN_IF_ERROR(call.Run(absl::MakeSpan(results)));
+  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = absl::MakeSpan(results)}, &profiler));
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-
-  auto stage = report.stages.begin();
-  for (const jit::Launch& launch : code->plan.launches) {
-    for (const jit::Stage& planned : launch.stages) {
-      (stage++)->source = jit::SourceOf(planned, state_->program->source);
-    }
-  }
   return report;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "tensorwise/jit/scratch.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -24,8 +25,14 @@ const RaggedAxis* Lengths::Keep(RaggedAxis axis) {
   return &more_axes_.emplace_front(std::move(axis));
 }
 
-[[gnu::noinline]] absl::Status Lengths::Compute(const Binding& binding,
-                                                absl::Span<const ArrayData> arrays) {
+bool Lengths::BindInput(const Binding& binding) {
+  if (binding.axis.input < 0) return false;
+  symbols_[binding.symbol.index] = {&batch_.AxisOf(binding.axis)};
+  return true;
+}
+
+absl::Status Lengths::Bind(const Binding& binding,
+                           absl::FunctionRef<absl::StatusOr<const void*>()> compute) {
   const ops::Symbol& symbol = graph_.symbols[binding.symbol];
   Known& known = symbols_[binding.symbol.index];
   known = {};
@@ -33,17 +40,64 @@ const RaggedAxis* Lengths::Keep(RaggedAxis axis) {
     known.length = members_ == 0 ? 0 : LengthIn(Dim::Of(symbol.of), 0);
     return absl::OkStatus();
   }
-  TW_ASSIGN_OR_RETURN(const Tensor computed,
-                      Tensor::Borrow(DType::kInt64, {symbol.per_member ? members_ : 1},
-                                     arrays[binding.lengths.index].data, {}, device_));
-  TW_ASSIGN_OR_RETURN(const Tensor lengths, computed.To(Device()));
-  if (symbol.per_member) {
-    TW_ASSIGN_OR_RETURN(RaggedAxis axis, RaggedAxis::FromLengths(lengths.elements<int64_t>()));
-    known.axis = Keep(std::move(axis));
-  } else {
-    known.length = lengths.elements<int64_t>()[0];
+  auto fetch = [&]() -> absl::StatusOr<Tensor> {
+    TW_ASSIGN_OR_RETURN(const void* data, compute());
+    TW_ASSIGN_OR_RETURN(
+        const Tensor lengths,
+        Tensor::Borrow(DType::kInt64, {symbol.per_member ? members_ : 1}, data, {}, device_));
+    return lengths.To(Device());
+  };
+  if (!symbol.per_member) {
+    TW_ASSIGN_OR_RETURN(const Tensor length, fetch());
+    known.length = length.elements<int64_t>()[0];
+    return absl::OkStatus();
   }
+  auto make = [&]() -> absl::StatusOr<RaggedAxis> {
+    TW_ASSIGN_OR_RETURN(const Tensor lengths, fetch());
+    return RaggedAxis::FromLengths(lengths.elements<int64_t>());
+  };
+  TW_ASSIGN_OR_RETURN(const auto axis, batch_.Remember<RaggedAxis>(binding.formula, make));
+  known.axis = Keep(*axis);
   return absl::OkStatus();
+}
+
+absl::StatusOr<const RaggedAxis*> Lengths::RaggedPart(absl::Span<const Dim> shape,
+                                                      int64_t& factor) {
+  Domain ragged;
+  factor = 1;
+  for (Dim dim : shape) {
+    if (AxisOf(dim) != nullptr) {
+      ragged.push_back(dim.symbol);
+    } else {
+      factor = SaturatingProduct(factor, Shared(dim));
+    }
+  }
+  if (ragged.empty()) return nullptr;
+  return AxisOf(ragged, true);
+}
+
+absl::StatusOr<int64_t> Lengths::Total(absl::Span<const Dim> shape, bool per_member) {
+  int64_t factor = 0;
+  TW_ASSIGN_OR_RETURN(const RaggedAxis* axis, RaggedPart(shape, factor));
+  return SaturatingProduct(factor, axis != nullptr ? axis->total() : per_member ? members_ : 1);
+}
+
+absl::StatusOr<Segments> Lengths::SegmentsOf(const Array& array, int axis) {
+  const absl::Span<const Dim> outer = absl::MakeConstSpan(array.shape).first(axis);
+  TW_ASSIGN_OR_RETURN(const int64_t count, Total(outer, array.per_member));
+  const RaggedAxis* along = AxisOf(array.shape[axis]);
+  if (along == nullptr) return Segments{count, nullptr, Shared(array.shape[axis])};
+  int64_t factor = 0;
+  TW_ASSIGN_OR_RETURN(const RaggedAxis* repeats, RaggedPart(outer, factor));
+  if (repeats == nullptr && factor == 1) return Segments{count, along};
+  TW_ASSIGN_OR_RETURN(const Tensor lengths, Tensor::Allocate(DType::kInt64, {count}));
+  int64_t* next = lengths.mutable_elements<int64_t>().data();
+  for (int64_t member = 0; member < members_; ++member) {
+    next = std::fill_n(next, factor * (repeats != nullptr ? repeats->length(member) : 1),
+                       along->length(member));
+  }
+  TW_ASSIGN_OR_RETURN(RaggedAxis repeated, RaggedAxis::FromLengths(lengths.elements<int64_t>()));
+  return Segments{count, Keep(std::move(repeated))};
 }
 
 int64_t Lengths::LengthIn(Dim dim, int64_t member) const {
@@ -68,18 +122,7 @@ int64_t Lengths::FirstDifference(Dim a, Dim b) const {
   return member;
 }
 
-absl::Status Lengths::Bind(absl::Span<const Binding> bindings,
-                           absl::Span<const Argument* const> inputs,
-                           absl::Span<const ArrayData> arrays) {
-  for (const Binding& binding : bindings) {
-    const ops::Symbol& symbol = graph_.symbols[binding.symbol];
-    if (symbol.kind == ops::SymbolKind::kInputAxis) {
-      symbols_[binding.symbol.index] = {
-          &inputs[symbol.input]->nested()->ragged_axes()[binding.ragged_before]};
-    } else {
-      TW_RETURN_IF_ERROR(Compute(binding, arrays));
-    }
-  }
+absl::Status Lengths::Check(absl::Span<const Binding> bindings) {
   int64_t first = members_;
   const Binding* culprit = nullptr;
   for (const Binding& binding : bindings) {
@@ -96,8 +139,8 @@ absl::Status Lengths::Bind(absl::Span<const Binding> bindings,
   }
   if (culprit == nullptr) return absl::OkStatus();
   const Dim dim = Dim::Of(culprit->symbol);
-  return ops::LengthError(graph_, first, culprit->in_members, LengthIn(culprit->in_members, first),
-                          dim, LengthIn(dim, first));
+  return ops::LengthError(graph_, batch_.Blame(first), culprit->in_members,
+                          LengthIn(culprit->in_members, first), dim, LengthIn(dim, first));
 }
 
 [[gnu::noinline]] absl::StatusOr<const RaggedAxis*> Lengths::MakeAxis(

@@ -6,10 +6,11 @@
 
 #include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "tensorwise/jit/backend.h"
-#include "tensorwise/jit/function.h"
+#include "tensorwise/jit/batch.h"
 #include "tensorwise/jit/plan/plan.h"
 #include "tensorwise/nested/ragged_axis.h"
 
@@ -17,13 +18,25 @@ namespace tensorwise::jit {
 
 class Lengths {
  public:
-  Lengths(const ops::Graph& graph, int64_t members, Device device)
-      : graph_(graph), members_(members), device_(device), symbols_(graph.symbols.size()) {}
+  Lengths(const ops::Graph& graph, Batch& batch, Device device)
+      : graph_(graph),
+        batch_(batch),
+        members_(batch.members),
+        device_(device),
+        symbols_(graph.symbols.size()) {}
 
-  // Learns the lengths of a phase's symbols. The error names the first member in which two
-  // disagree.
-  absl::Status Bind(absl::Span<const Binding> bindings, absl::Span<const Argument* const> inputs,
-                    absl::Span<const ArrayData> arrays);
+  // Learns a symbol's lengths if it is an input's axis, and gives whether it is.
+  bool BindInput(const Binding& binding);
+  // For any other. If they are needed, `compute` gives the address of its int64s on the device.
+  absl::Status Bind(const Binding& binding,
+                    absl::FunctionRef<absl::StatusOr<const void*>()> compute);
+  // The error names the first member in which two extents disagree.
+  absl::Status Check(absl::Span<const Binding> bindings);
+
+  // The elements in all members of that shape, or in the one that they share. It saturates.
+  absl::StatusOr<int64_t> Total(absl::Span<const ops::Dim> shape, bool per_member);
+  // The runs of an array's rows along `axis`. They last as long as this object.
+  absl::StatusOr<Segments> SegmentsOf(const Array& array, int axis);
 
   // Of an extent that all members share.
   int64_t Shared(ops::Dim dim) const {
@@ -49,7 +62,8 @@ class Lengths {
   const RaggedAxis* AxisOf(ops::Dim dim) const {
     return dim.symbol ? symbols_[dim.symbol.index].axis : nullptr;
   }
-  absl::Status Compute(const Binding& binding, absl::Span<const ArrayData> arrays);
+  // Null if no extent is ragged. `factor` receives the product of the others.
+  absl::StatusOr<const RaggedAxis*> RaggedPart(absl::Span<const ops::Dim> shape, int64_t& factor);
   int64_t LengthIn(ops::Dim dim, int64_t member) const;
   int64_t FirstDifference(ops::Dim a, ops::Dim b) const;
   absl::StatusOr<const RaggedAxis*> MakeAxis(absl::Span<const ops::SymbolId> symbols,
@@ -57,6 +71,7 @@ class Lengths {
   const RaggedAxis* Keep(RaggedAxis axis);
 
   const ops::Graph& graph_;
+  Batch& batch_;
   const int64_t members_;
   const Device device_;
   absl::FixedArray<Known, 16> symbols_;

@@ -41,6 +41,8 @@ struct RoutineCall {
   const void* first = nullptr;
   const void* second = nullptr;
   void* result = nullptr;
+  // As in CompileOptions, for a device that compiles its routines.
+  bool disk_cache = true;
 };
 
 }  // namespace tensorwise::jit

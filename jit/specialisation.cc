@@ -1,10 +1,45 @@
 #include "tensorwise/jit/specialisation.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "tensorwise/jit/plan/passes.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
+namespace {
+
+void FindUses(Pass& pass) {
+  std::vector<Use>& uses = pass.uses;
+  auto read = [&](ArrayId id) {
+    if (!id || pass.plan.arrays[id].kind != ArrayKind::kInput) return;
+    uses[pass.plan.arrays[id].index] = Use::kValues;
+  };
+  for (const Launch& launch : pass.plan.launches) {
+    for (const Buffer& buffer : launch.buffers) read(buffer.array);
+  }
+  for (const Phase& phase : pass.plan.phases) {
+    for (const RoutineStep& step : phase.routines) {
+      read(step.first);
+      read(step.second);
+    }
+    for (const Binding& binding : phase.bindings) {
+      const int input = binding.axis.input;
+      if (input >= 0) uses[input] = std::max(uses[input], Use::kLengths);
+    }
+  }
+}
+
+// Once members have been combined, fewer of them would not fail in the same way.
+bool MayHideFaults(const ops::Graph& graph) {
+  auto feeds_back = [](const ops::Node& node) { return node.per_member && node.after_batch; };
+  auto is_computed = [](const ops::Symbol& symbol) { return bool{symbol.node}; };
+  return std::ranges::none_of(graph.nodes, feeds_back) &&
+         (!graph.messages.empty() || !graph.keeps.empty() ||
+          std::ranges::any_of(graph.symbols, is_computed));
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(const ops::Program& program,
                                                            std::vector<ops::Input> inputs,
@@ -15,13 +50,23 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(const ops::Program& p
   auto made = std::make_unique<Specialisation>();
   made->device = device;
   TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, std::move(inputs)));
+  made->may_hide_faults = MayHideFaults(made->graph);
   try {
-    made->plan = MakePlan(made->graph, backend.tuning());
+    for (ops::Graph& graph : SplitIntoPasses(made->graph)) {
+      Plan plan = MakePlan(graph, backend.tuning());
+      made->passes.push_back({device, options.disk_cache, std::move(graph), std::move(plan)});
+    }
   } catch (const ops::ProgramError& error) {
     return error.ToStatus(program.source);
   }
-  if (goal == Goal::kExecutable) {
-    TW_ASSIGN_OR_RETURN(made->executable, backend.Compile(made->plan, options));
+  for (Pass& pass : made->passes) {
+    pass.uses.resize(made->graph.inputs.size() + 1);
+    FindUses(pass);
+    if (&pass != &made->passes.back())
+      pass.formula = FindLengthFormula(pass.graph, pass.graph.outputs[0].node);
+    if (goal == Goal::kExecutable) {
+      TW_ASSIGN_OR_RETURN(pass.executable, backend.Compile(pass.plan, options));
+    }
   }
   return made;
 }

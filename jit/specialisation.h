@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,11 +14,28 @@
 
 namespace tensorwise::jit {
 
-struct Specialisation {
+// How much of an argument is read.
+enum class Use : uint8_t { kNothing, kLengths, kValues };
+
+// See plan/passes.h.
+struct Pass {
   Device device;
+  bool disk_cache;
   ops::Graph graph;
   Plan plan;
   std::unique_ptr<Executable> executable;
+  // For each input. The last is for `member_index`.
+  std::vector<Use> uses;
+  // Of the condition on which it keeps members.
+  std::optional<LengthFormula> formula;
+};
+
+struct Specialisation {
+  Device device;
+  ops::Graph graph;
+  std::vector<Pass> passes;
+  // Whether a member that fails at one step may come after one that would fail at a later step.
+  bool may_hide_faults = false;
 };
 
 enum class Goal : uint8_t { kPlan, kExecutable };

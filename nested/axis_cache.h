@@ -1,8 +1,10 @@
-// What a back end has made from an axis, such as a copy on its device. Not installed.
+// What has been made from an axis, such as a copy on a device or the lengths of a slice. Not
+// installed.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
@@ -20,6 +22,24 @@ class AxisCache {
   // `make` runs under no lock. Its result must not hold `axis`.
   static absl::StatusOr<Entry> Find(const RaggedAxis& axis, const Key& key,
                                     absl::FunctionRef<absl::StatusOr<Entry>()> make);
+
+  // Likewise, for entries of one type, whose keys cannot be mistaken for those of another.
+  template <typename T>
+  static absl::StatusOr<std::shared_ptr<const T>> FindOfType(
+      const RaggedAxis& axis, Key key, absl::FunctionRef<absl::StatusOr<T>()> make) {
+    static char tag = 0;
+    key.push_back(reinterpret_cast<uintptr_t>(&tag));
+    absl::StatusOr<Entry> entry =
+        Find(axis, key, [&]() -> absl::StatusOr<Entry> { return Share(make()); });
+    if (!entry.ok()) return entry.status();
+    return std::static_pointer_cast<const T>(*std::move(entry));
+  }
+
+  template <typename T>
+  static absl::StatusOr<std::shared_ptr<const T>> Share(absl::StatusOr<T> made) {
+    if (!made.ok()) return made.status();
+    return std::make_shared<const T>(*std::move(made));
+  }
 
   // For keys: axes with the same id have the same lengths.
   static uint64_t IdOf(const RaggedAxis& axis) { return axis.lengths_id(); }

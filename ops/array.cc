@@ -90,6 +90,11 @@ DType CommonType(absl::Span<const Array> arrays) {
 
 DType Floating(DType dtype) { return IsFloat(dtype) ? dtype : DType::kFloat64; }
 
+DType ReducedType(Op op, DType dtype) {
+  if (IsFloat(dtype) || op == Op::kMinimum || op == Op::kMaximum) return dtype;
+  return IsUnsigned(dtype) ? DType::kUInt64 : DType::kInt64;
+}
+
 Array MakeArray(GraphBuilder& builder, NodeId node, DType dtype, bool weak) {
   if (weak && IsInteger(dtype) && SizeOf(dtype) < 8) dtype = DType::kInt64;
   Array array{builder.Cast(node, ComputeType(dtype)), dtype, weak, builder[node].per_member};

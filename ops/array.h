@@ -38,6 +38,9 @@ DType CommonType(absl::Span<const Array> arrays);
 // `dtype` if it is a float, else float64.
 DType Floating(DType dtype);
 
+// NumPy widens integers and bools before it adds or multiplies them.
+DType ReducedType(Op op, DType dtype);
+
 // Wraps a node that has the dtype `dtype` or its compute type. Only a scalar can be weak.
 Array MakeArray(GraphBuilder& builder, NodeId node, DType dtype, bool weak = false);
 Array WeakInteger(GraphBuilder& builder, WideInteger value);

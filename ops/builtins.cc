@@ -1,10 +1,16 @@
 #include "tensorwise/ops/builtins.h"
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
 #include <vector>
+
+#include "tensorwise/ops/subscript.h"
 
 namespace tensorwise::ops::builtins {
 namespace {
+
+constexpr int64_t kMostBins = int64_t{1} << 24;
 
 const Array& ArrayAt(const OpCall& call, size_t index) {
   return AsArray(call.arguments[index], "an argument");
@@ -24,10 +30,10 @@ AxisList AxesOf(const OpCall& call) {
   return AsAxes(call.builder, call.arguments[1], static_cast<int>(ShapeOf(call).size()));
 }
 
-// NumPy widens integers and bools before it adds or multiplies them.
-DType ReducedType(Op op, DType dtype) {
-  if (IsFloat(dtype) || op == Op::kMinimum || op == Op::kMaximum) return dtype;
-  return IsUnsigned(dtype) ? DType::kUInt64 : DType::kInt64;
+// The mask that has shortened the one axis that the second argument names, or none.
+NodeId MaskOver(const OpCall& call) {
+  const AxisList axes = AxesOf(call);
+  return axes.size() == 1 ? call.builder.MaskOf(ShapeOf(call)[axes[0]]) : NodeId();
 }
 
 // The weak integer `bound`, or if `op` would pass over it for every value of `dtype`, the nearest
@@ -81,9 +87,7 @@ NodeId CountSteps(GraphBuilder& builder, const Array& start, const Array& stop, 
 Object Length(const OpCall& call) {
   if (const Tuple* tuple = call.arguments[0].If<Tuple>()) {
     Array length = WeakInteger(call.builder, std::ssize(**tuple));
-    length.per_member = std::ranges::any_of(**tuple, [](const Object& item) {
-      return item.If<Array>() && item.If<Array>()->per_member;
-    });
+    length.per_member = (*tuple)->per_member;
     return length;
   }
   if (ShapeOf(call).empty()) Refuse("a scalar has no length");
@@ -122,7 +126,8 @@ Object Range(const OpCall& call) {
                   dtype);
     length = CountSteps(builder, start, bounds[1], checked);
   }
-  const Array positions = MakeArray(builder, builder.Iota({builder.DimOf(length)}), DType::kInt64);
+  const Array positions =
+      MakeArray(builder, builder.Iota({builder.DimOf(length, "an arange")}), DType::kInt64);
   return plain ? positions : apply("+", start, apply("*", positions, step));
 }
 
@@ -245,8 +250,51 @@ Object Position(const OpCall& call) {
   const AxisList axes = AxesOf(call);
   Dims spanned;
   for (int axis : axes) spanned.push_back(shape[axis]);
-  return MakeArray(call.builder, call.builder.View(call.builder.Iota(spanned), shape, axes),
-                   DType::kInt64);
+  const NodeId mask = MaskOver(call);
+  const NodeId places = mask ? PlacesOf(call.builder, mask) : call.builder.Iota(spanned);
+  return MakeArray(call.builder, call.builder.View(places, shape, axes), DType::kInt64);
+}
+
+Object Renumber(const OpCall& call) {
+  GraphBuilder& builder = call.builder;
+  const NodeId mask = MaskOver(call);
+  if (!mask) return call.arguments[2];
+  const Formula found{&builder, ArrayAt(call, 2).node};
+  Dims shape = builder[found].shape;
+  AxisList axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  const int last = static_cast<int>(shape.size());
+  shape.push_back(builder[mask].shape[0]);
+  const Formula up_to{&builder, builder.View(found, shape, axes)};
+  const Formula counted = (PositionsAlong(builder, shape, last) <= up_to) & Formula{&builder, mask};
+  const Formula count{&builder, builder.Reduce(Op::kAdd, counted.As(DType::kInt64), {last})};
+  return MakeArray(builder, count - 1, DType::kInt64);
+}
+
+Object Histogram(const OpCall& call) {
+  GraphBuilder& builder = call.builder;
+  auto real = [&](size_t index) {
+    return Formula{&builder, Coerce(builder, ArrayAt(call, index), DType::kFloat64)};
+  };
+  const int64_t bins = AsKnownInteger(builder, call.arguments[1], "bins");
+  if (bins < 1 || bins > kMostBins) Refuse("bins must be from 1 to {}, not {}", kMostBins, bins);
+  const Formula lo = real(2);
+  const Formula width = real(3) - lo;
+  const Formula ok = (width.Like(0) < width) & (width < std::numeric_limits<double>::infinity());
+  const Formula checked = Checked(width, ok, width, "hi - lo must be positive and finite, not {}");
+  Formula bin = ((real(0) - lo) * bins / checked).Map(Op::kFloor);
+  bin = Select(bin < bins, bin, bins);
+  bin = Select(bin.Like(-1) < bin, bin, -1);
+  const bool weighted = !call.arguments[4].If<None>();
+  const Formula weights = weighted ? real(4) : ExtentOf(builder, Dim::Fixed(1));
+  return MakeArray(builder,
+                   builder.Histogram(weights, bin.Map(Op::kConvert, DType::kInt32) + 1, bins + 2),
+                   weights.dtype());
+}
+
+Object Keep(const OpCall& call) {
+  call.builder.KeepIf(AsCondition(call.builder, call.arguments[0], "keep"));
+  return None();
 }
 
 Object MemberCount(const OpCall& call) {

@@ -28,6 +28,10 @@ Object Reduce(const OpCall& call);
 Object BatchReduce(const OpCall& call);
 Object Count(const OpCall& call);
 Object Position(const OpCall& call);
+Object Renumber(const OpCall& call);
 Object MemberCount(const OpCall& call);
+Object Histogram(const OpCall& call);
+
+Object Keep(const OpCall& call);
 
 }  // namespace tensorwise::ops::builtins

@@ -8,9 +8,12 @@
 #include <numbers>
 #include <utility>
 
+#include "tensorwise/nested/status.h"
+#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
 #include "tensorwise/ops/op_table.h"
 #include "tensorwise/ops/program.h"
+#include "tensorwise/ops/subscript.h"
 
 namespace tensorwise::ops {
 
@@ -41,6 +44,13 @@ const Object* Lookup(const Scope* scope, std::string_view name) {
   return nullptr;
 }
 
+// As in `x.reshape(2, 3)`.
+bool TakesLooseExtents(const Expression& call) {
+  const Expression& callee = call.parts[0];
+  return callee.kind == ExpressionKind::kAttribute && !IsNumpyAttribute(callee) &&
+         (callee.text == "reshape" || callee.text == "transpose");
+}
+
 class Elaborator {
  public:
   explicit Elaborator(std::vector<Input> inputs) : builder_(std::move(inputs)) {}
@@ -54,10 +64,10 @@ class Elaborator {
           Bind(scope, input.name, MakeArray(builder_, builder_.InputNode(i), input.dtype, weak));
     }
     const Object result = RunStatements(program.statements, scope);
-    const Tuple* several = result.If<Tuple>();
     std::vector<Output> outputs;
     At(program.statements.back().value.span, [&] {
-      for (const Object& item : several ? **several : std::vector{result}) {
+      if (result.If<None>()) Refuse("the last statement must be the result");
+      for (const Object& item : ItemsOf(result)) {
         const Array& array = AsArray(item, "a result");
         outputs.push_back(
             {builder_.Cast(Coerce(builder_, array, array.dtype), array.dtype), array.per_member});
@@ -89,6 +99,7 @@ class Elaborator {
   Object RunStatements(const Statements& statements, const Scope* scope) {
     Object value;
     for (const Statement& statement : statements) {
+      if (row_depth_ == 0) bare_statement_ = statement.targets.empty() ? &statement.value : nullptr;
       value = Value(statement.value, scope);
       const Tuple* tuple = value.If<Tuple>();
       const size_t count = statement.targets.size();
@@ -119,10 +130,63 @@ class Elaborator {
       const Object* bound = Lookup(scope, expression.text);
       return bound ? *bound : Builtin(expression.text);
     }
+    if (expression.kind == ExpressionKind::kConditional) return Conditional(expression, scope);
+    if (expression.kind == ExpressionKind::kOperator &&
+        (expression.text == "and" || expression.text == "or")) {
+      return ShortCircuit(expression, scope);
+    }
     std::vector<Object> parts;
     parts.reserve(expression.parts.size());
     for (const Expression& part : expression.parts) parts.push_back(Value(part, scope));
     return At(expression.span, [&] { return Inherit(Combine(expression, parts), parts); });
+  }
+
+  Formula Condition(const Object& value, const Expression& text, std::string_view what) {
+    return At(text.span, [&] { return AsCondition(builder_, value, what); });
+  }
+
+  // Runs `work` so that it can fail only where `condition` holds.
+  template <typename Work>
+  std::invoke_result_t<Work> Under(Formula condition, Work work) {
+    const NodeId outer = builder_.guard();
+    const Formula guard = outer ? condition & Formula{&builder_, outer} : condition;
+    if (builder_.ConstantOf(guard) != Literal{DType::kBool, 1}) builder_.set_guard(guard);
+    auto result = work();
+    builder_.set_guard(outer);
+    return result;
+  }
+
+  Object ShortCircuit(const Expression& expression, const Scope* scope) {
+    const bool is_and = expression.text == "and";
+    const Object left = Value(expression.parts[0], scope);
+    const Formula a = Condition(left, expression.parts[0], expression.text);
+    const Object right = Under(is_and ? a : !a, [&] { return Value(expression.parts[1], scope); });
+    const Formula b = Condition(right, expression.parts[1], expression.text);
+    return Inherit(MakeArray(builder_, is_and ? a & b : a | b, DType::kBool), {left, right});
+  }
+
+  Object Conditional(const Expression& expression, const Scope* scope) {
+    const Object test = Value(expression.parts[1], scope);
+    const Formula condition = Condition(test, expression.parts[1], "if");
+    const Object a = Under(condition, [&] { return Value(expression.parts[0], scope); });
+    const Object b = Under(!condition, [&] { return Value(expression.parts[2], scope); });
+    auto choose = [&](const Object& taken, const Object& otherwise) {
+      const Array arrays[] = {AsArray(taken, "a branch"), AsArray(otherwise, "a branch")};
+      const DType dtype = CommonType(arrays);
+      const NodeId x = Under(condition, [&] { return Coerce(builder_, arrays[0], dtype); });
+      const NodeId y = Under(!condition, [&] { return Coerce(builder_, arrays[1], dtype); });
+      const bool weak = arrays[0].weak && arrays[1].weak;
+      return Inherit(MakeArray(builder_, Choose(builder_, condition, x, y), dtype, weak),
+                     {test, taken, otherwise});
+    };
+    return At(expression.span, [&]() -> Object {
+      if (!a.If<Tuple>() || !b.If<Tuple>()) return choose(a, b);
+      std::vector<Object> items = ItemsOf(a);
+      const std::vector<Object> others = ItemsOf(b);
+      if (items.size() != others.size()) Refuse("the branches are tuples of different lengths");
+      std::ranges::transform(items, others, items.begin(), choose);
+      return MakeTuple(std::move(items));
+    });
   }
 
   // A constant, a dtype or a function. ParseProgram has checked that it exists.
@@ -147,24 +211,30 @@ class Elaborator {
         return MakeArray(builder_, builder_.Constant({DType::kBool, text == "True"}), DType::kBool,
                          /*weak=*/true);
       case ExpressionKind::kOperator: {
+        if (text == "not") {
+          return MakeArray(builder_, !AsCondition(builder_, parts[0], text), DType::kBool,
+                           AsArray(parts[0], "an operand").weak);
+        }
         std::vector<Array> operands;
         operands.reserve(parts.size());
         for (const Object& part : parts) operands.push_back(AsArray(part, "an operand"));
         return ApplyOperator(builder_, text, operands);
       }
       case ExpressionKind::kTuple:
-        return std::make_shared<const std::vector<Object>>(parts);
+        return MakeTuple(parts, /*is_list=*/text == "[");
       case ExpressionKind::kAttribute:
         return Attribute(builder_, parts[0], text);
       case ExpressionKind::kSubscript:
         return Subscript(builder_, parts[0], parts[1]);
-      case ExpressionKind::kSlice:
-        for (const Object& bound : parts) {
-          if (!bound.If<None>()) Refuse("slices with bounds are not supported");
-        }
-        return WholeAxis();
+      case ExpressionKind::kSlice: {
+        auto bound = [&](const Object& part) -> std::optional<Array> {
+          if (part.If<None>()) return std::nullopt;
+          return AsArray(part, "the bound of a slice");
+        };
+        return Slice{bound(parts[0]), bound(parts[1]), bound(parts[2])};
+      }
       default:
-        Refuse("'if' is not supported; use where(condition, a, b)");
+        TW_UNREACHABLE();
     }
   }
 
@@ -193,7 +263,16 @@ class Elaborator {
       }
     }
     return At(call.span, [&]() -> Object {
-      if (const auto* row = callee.If<const OpRow*>()) return CallRow(**row, arguments);
+      if (const auto* row = callee.If<const OpRow*>()) {
+        if ((*row)->name == "keep" && &call != bare_statement_) {
+          Refuse("keep must be a statement of its own");
+        }
+        if (TakesLooseExtents(call) && arguments.positional.size() > 2) {
+          auto& given = arguments.positional;
+          given = {given[0], MakeTuple({given.begin() + 1, given.end()})};
+        }
+        return CallRow(**row, arguments);
+      }
       if (const auto* type = callee.If<DType>())
         return CallRow(*FindOp(DTypeName(*type)), arguments);
       const Closure* closure = callee.If<Closure>();
@@ -280,15 +359,21 @@ class Elaborator {
 
     const bool all_weak = std::ranges::all_of(
         values, [](const Object& value) { return !value.If<Array>() || value.If<Array>()->weak; });
-    if (const Array array = std::get<Array>(result); row.group == OpGroup::kMap && !array.weak) {
-      result = MakeArray(builder_, array.node, array.dtype, all_weak);
+    if (!result.If<Array>()) return result;
+    Array array = *result.If<Array>();
+    if (row.group == OpGroup::kMap && !array.weak) {
+      array = MakeArray(builder_, array.node, array.dtype, all_weak);
     }
-    return row.group == OpGroup::kAcrossMembers ? result : Inherit(std::move(result), values);
+    array.per_member |=
+        row.group != OpGroup::kAcrossMembers && std::ranges::any_of(values, DependsOnMember);
+    return array;
   }
 
   GraphBuilder builder_;
   std::deque<Scope> scopes_;
   absl::flat_hash_map<const OpRow*, std::unique_ptr<ParsedRow>> rows_;
+  // The statement being run, if it binds nothing.
+  const Expression* bare_statement_ = nullptr;
   int row_depth_ = 0;
   int depth_ = 0;
   int steps_ = 0;

@@ -17,9 +17,9 @@ std::string DescribeLength(const Graph& graph, Dim dim, int64_t length) {
       return fmt::format("{} has length {}{}", graph.inputs[symbol.input].name, length,
                          symbol.axis > 0 ? fmt::format(" on axis {}", symbol.axis) : "");
     case SymbolKind::kComputed:
-      return fmt::format("an arange has length {}", length);
+      return fmt::format("{} has length {}", symbol.what, length);
     case SymbolKind::kCommon:
-      return fmt::format("a batch_ function needs it to have length {}, as in member 0", length);
+      return fmt::format("a batch_ function needs the first member's length, {}", length);
   }
   TW_UNREACHABLE();
 }
@@ -46,6 +46,15 @@ std::string Describe(const Graph& graph, const Node& node) {
       return std::string(OpName(node.op));
     case NodeKind::kView:
       return fmt::format("view[{}]", fmt::join(node.axes, ","));
+    case NodeKind::kGather:
+      return fmt::format("gather[{}]", fmt::join(node.axes, ","));
+    case NodeKind::kReshape:
+      return "reshape";
+    case NodeKind::kRoutine:
+      return fmt::format("{}[{}]{}", RoutineName(node.routine), node.axes[0],
+                         node.routine == Routine::kScan ? fmt::format(" {}", OpName(node.op)) : "");
+    case NodeKind::kHistogram:
+      return "histogram";
     case NodeKind::kReduce:
       return fmt::format("reduce[{}] {}", fmt::join(node.axes, ","), OpName(node.op));
     case NodeKind::kBatchReduce:
@@ -68,8 +77,20 @@ std::string Describe(const Graph& graph, const Symbol& symbol) {
   TW_UNREACHABLE();
 }
 
-void VerifyShape(const Node& node, const Node& operand) {
+void VerifyShape(const Node& node, const Node& operand, bool is_first) {
   switch (node.kind) {
+    case NodeKind::kGather:
+      TW_CHECK(is_first ? node.axes.size() == operand.shape.size() : node.shape == operand.shape);
+      for (size_t k = 0; is_first && k < node.axes.size(); ++k) {
+        TW_CHECK(node.axes[k] < 0 || operand.shape[k].IsOne() == node.shape[node.axes[k]].IsOne());
+      }
+      break;
+    case NodeKind::kReshape:
+    case NodeKind::kHistogram:
+      break;
+    case NodeKind::kRoutine:
+      TW_CHECK(node.shape.size() == operand.shape.size());
+      return;
     case NodeKind::kView:
       TW_CHECK(node.axes.size() == operand.shape.size());
       for (size_t k = 0; k < node.axes.size(); ++k) {
@@ -87,11 +108,23 @@ void VerifyShape(const Node& node, const Node& operand) {
     default:
       TW_CHECK(node.shape == operand.shape);
   }
-  TW_CHECK(node.kind == NodeKind::kMap || node.kind == NodeKind::kCheck ||
-           node.dtype == operand.dtype);
+  TW_CHECK(node.kind == NodeKind::kMap || !is_first || node.dtype == operand.dtype);
 }
 
 }  // namespace
+
+std::vector<bool> NeededBy(const Graph& graph, absl::Span<const NodeId> roots) {
+  std::vector<bool> needed(graph.nodes.size());
+  for (NodeId root : roots) needed[root.index] = true;
+  for (int32_t i = graph.nodes.size(); i-- > 0;) {
+    if (!needed[i]) continue;
+    for (NodeId operand : graph[{i}].operands) needed[operand.index] = true;
+    for (Dim dim : graph[{i}].shape) {
+      if (const NodeId length = graph.LengthOf(dim)) needed[length.index] = true;
+    }
+  }
+  return needed;
+}
 
 Literal Identity(Op op, DType dtype) {
   switch (op) {
@@ -111,8 +144,11 @@ Literal Identity(Op op, DType dtype) {
 absl::Status LengthError(const Graph& graph, int64_t member, Dim a, int64_t length_a, Dim b,
                          int64_t length_b) {
   if (!a.symbol) return LengthError(graph, member, b, length_b, a, length_a);
-  return DataError(member, fmt::format("{} but {}", DescribeLength(graph, a, length_a),
-                                       DescribeLength(graph, b, length_b)));
+  const std::string first = DescribeLength(graph, a, length_a);
+  const bool alike = first == DescribeLength(graph, b, length_a);
+  return DataError(member, fmt::format("{} but {}", first,
+                                       alike ? fmt::format("another has length {}", length_b)
+                                             : DescribeLength(graph, b, length_b)));
 }
 
 absl::Status CheckError(const Graph& graph, int64_t member, int message, Literal culprit) {
@@ -141,6 +177,7 @@ std::string ToString(const Graph& graph) {
     for (NodeId operand : node.operands) fmt::format_to(out, " %{}", operand.index);
     text += '\n';
   }
+  for (const Keep& keep : graph.keeps) fmt::format_to(out, "keep %{}\n", keep.condition.index);
   for (const Output& output : graph.outputs) {
     fmt::format_to(out, "result {}%{}\n", output.per_member ? "" : "shared ", output.node.index);
   }
@@ -150,9 +187,9 @@ std::string ToString(const Graph& graph) {
 void Verify(const Graph& graph) {
   for (NodeId id : graph.nodes.ids()) {
     const Node& node = graph[id];
-    for (NodeId operand : node.operands) {
+    for (const NodeId& operand : node.operands) {
       TW_CHECK(operand && operand < id);
-      VerifyShape(node, graph[operand]);
+      VerifyShape(node, graph[operand], &operand == node.operands.data());
     }
     for (Dim dim : node.shape) TW_CHECK(node.per_member || !graph.IsPerMember(dim));
   }

@@ -12,8 +12,10 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "tensorwise/nested/tensor.h"
 #include "tensorwise/ops/id.h"
+#include "tensorwise/ops/routine.h"
 #include "tensorwise/ops/scalar/op.h"
 #include "tensorwise/ops/source.h"
 
@@ -68,6 +70,10 @@ struct Symbol {
   int axis = -1;
   NodeId node;
   SymbolId of;
+  // For errors: what first had this computed extent, such as "a slice".
+  std::string what;
+  // Whether it may be far longer than any argument, so that nothing of its length should be stored.
+  bool vast = false;
 
   auto Key() const { return std::tuple(kind, input, axis, node, of); }
 };
@@ -82,8 +88,16 @@ enum class NodeKind : uint8_t {
   kMap,          // `op` on operands of this node's shape.
   kView,         // Axis k of the operand runs along `axes[k]`, or has extent 1 if that is -1. The
                  // operand is repeated along the other axes.
+  kGather,       // Of (source, indices...). As kView, but each -1 stands for the next of the int64
+                 // indices, which have this node's shape. Bit k of `index` promises that the k-th
+                 // is in range. Out of range, the result is merely some value.
+  kReshape,      // The operand's elements in row-major order. Past their end, merely some value;
+                 // an `index` of 1 promises that there are enough.
+  kRoutine,      // `routine` along `axes[0]`. The axes after that are fixed, and make a row.
   kReduce,       // Combines with `op` over `axes`, which ascend and are dropped.
   kBatchReduce,  // Combines with `op` over the members.
+  kHistogram,    // Of (weights, slots): element k sums, over all members, the weights whose int32
+                 // slot is k. Every slot is in range.
   kCheck,        // Of (value, ok, culprit): the value, but an error where `ok` is false, with the
                  // culprit put into message number `index`.
 };
@@ -94,6 +108,7 @@ struct Node {
   Dims shape;
   absl::InlinedVector<NodeId, 3> operands;
   Op op = Op::kAdd;
+  Routine routine = Routine::kScan;
   AxisList axes;
   Literal literal;
   int index = -1;
@@ -101,11 +116,16 @@ struct Node {
 
   // These follow from the rest, but for `span`, which is the first text that asked for the node.
   bool per_member = false;
+  // Whether it is or needs a value that combines the members.
+  bool after_batch = false;
   int depth = 0;
   SourceSpan span;
 
+  bool CombinesMembers() const {
+    return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram;
+  }
   auto Key() const {
-    return std::tuple(kind, dtype, shape, operands, op, axes, literal.bits, index, symbol);
+    return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol);
   }
 };
 
@@ -113,6 +133,13 @@ struct Output {
   NodeId node;
   // May hold even if the node is shared, as for `x.ndim`.
   bool per_member;
+};
+
+// Drops the members for which a bool scalar is false.
+struct Keep {
+  NodeId condition;
+  // How many of the graph's equalities come before it, and so hold for the dropped members too.
+  size_t equalities;
 };
 
 struct Graph {
@@ -123,11 +150,18 @@ struct Graph {
   std::vector<std::pair<Dim, Dim>> equalities;
   // Format strings with one `{}`.
   std::vector<std::string> messages;
+  // In order. The outputs are of the members that pass them all.
+  std::vector<Keep> keeps;
   std::vector<Output> outputs;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   bool IsPerMember(Dim dim) const { return dim.symbol && symbols[dim.symbol].per_member; }
+  // None unless the extent is computed.
+  NodeId LengthOf(Dim dim) const { return dim.symbol ? symbols[dim.symbol].node : NodeId(); }
 };
+
+// For each node, whether `roots` need it, for their values or their extents.
+std::vector<bool> NeededBy(const Graph& graph, absl::Span<const NodeId> roots);
 
 // What a reduction with `op` gives for no elements.
 Literal Identity(Op op, DType dtype);

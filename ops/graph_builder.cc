@@ -6,16 +6,12 @@
 
 #include "fmt/ranges.h"
 #include "tensorwise/nested/nested_tensor.h"
+#include "tensorwise/ops/filter.h"
+#include "tensorwise/ops/formula.h"
 #include "tensorwise/ops/limits.h"
 
 namespace tensorwise::ops {
 namespace {
-
-std::string ShapeForUser(const Dims& shape) {
-  std::vector<std::string> extents;
-  for (Dim dim : shape) extents.push_back(dim.symbol ? "ragged" : ToString(dim));
-  return fmt::format("[{}]", fmt::join(extents, ", "));
-}
 
 void CheckLimits(const Node& node) {
   if (node.shape.size() > kMaxRank) Refuse("this value has more than {} axes", kMaxRank);
@@ -27,6 +23,12 @@ void CheckLimits(const Node& node) {
 
 }  // namespace
 
+std::string ShapeForUser(const Dims& shape) {
+  std::vector<std::string> extents;
+  for (Dim dim : shape) extents.push_back(dim.symbol ? "ragged" : ToString(dim));
+  return fmt::format("[{}]", fmt::join(extents, ", "));
+}
+
 GraphBuilder::GraphBuilder(std::vector<Input> inputs) { graph_.inputs = std::move(inputs); }
 
 std::optional<Literal> GraphBuilder::ConstantOf(NodeId id) const {
@@ -37,10 +39,17 @@ std::optional<Literal> GraphBuilder::ConstantOf(NodeId id) const {
 NodeId GraphBuilder::Add(Node node) {
   node.span = span_;
   for (NodeId operand : node.operands) {
-    node.per_member |= graph_[operand].per_member && node.kind != NodeKind::kBatchReduce;
+    node.per_member |= graph_[operand].per_member && !node.CombinesMembers();
+    node.after_batch |= graph_[operand].after_batch || node.CombinesMembers();
     node.depth = std::max(node.depth, graph_[operand].depth + 1);
   }
-  for (Dim dim : node.shape) node.per_member |= graph_.IsPerMember(dim);
+  for (Dim dim : node.shape) {
+    node.per_member |= graph_.IsPerMember(dim);
+    if (const NodeId length = graph_.LengthOf(dim)) {
+      node.after_batch |= graph_[length].after_batch;
+      node.depth = std::max(node.depth, graph_[length].depth + 1);
+    }
+  }
   CheckLimits(node);
   if (graph_.nodes.size() >= kMaxOperations) {
     Refuse("the program has more than {} operations", kMaxOperations);
@@ -49,7 +58,7 @@ NodeId GraphBuilder::Add(Node node) {
 }
 
 Dim GraphBuilder::AddSymbol(Symbol symbol) {
-  return Dim::Of(symbols_.Intern(graph_.symbols, symbol));
+  return Dim::Of(symbols_.Intern(graph_.symbols, std::move(symbol)));
 }
 
 NodeId GraphBuilder::InputNode(int index) {
@@ -72,11 +81,17 @@ NodeId GraphBuilder::Constant(Literal value) {
 }
 
 NodeId GraphBuilder::Iota(Dims shape) {
-  return Add({.kind = NodeKind::kIota, .dtype = DType::kInt64, .shape = std::move(shape)});
+  const NodeId length = shape.size() == 1 ? Extent(shape[0]) : NodeId();
+  const NodeId iota =
+      Add({.kind = NodeKind::kIota, .dtype = DType::kInt64, .shape = std::move(shape)});
+  if (length) PromiseInRange(iota, length);
+  return iota;
 }
 
 NodeId GraphBuilder::Extent(Dim dim) {
   if (!dim.symbol) return Constant(Literal::Integer(DType::kInt64, dim.fixed));
+  // Its offsets would take a launch to make.
+  if (const NodeId computed = graph_.LengthOf(dim)) return computed;
   return Add({.kind = NodeKind::kExtent,
               .dtype = DType::kInt64,
               .symbol = dim.symbol,
@@ -88,7 +103,7 @@ NodeId GraphBuilder::MemberIndex() {
 }
 
 NodeId GraphBuilder::MemberCount() {
-  return Add({.kind = NodeKind::kMemberCount, .dtype = DType::kInt64});
+  return Add({.kind = NodeKind::kMemberCount, .dtype = DType::kInt64, .after_batch = true});
 }
 
 NodeId GraphBuilder::View(NodeId operand, Dims shape, AxisList axes) {
@@ -112,14 +127,97 @@ NodeId GraphBuilder::View(NodeId operand, Dims shape, AxisList axes) {
 }
 
 NodeId GraphBuilder::BroadcastTo(NodeId operand, const Dims& shape) {
-  AxisList axes(graph_[operand].shape.size());
+  Dims from = graph_[operand].shape;
+  AxisList axes(from.size());
   std::iota(axes.begin(), axes.end(), shape.size() - axes.size());
+  for (size_t k = 0; k < from.size() && guard_; ++k) {
+    // Where the guard is false, the extents may differ.
+    const Dim to = shape[axes[k]];
+    if (from[k].IsOne() || AreEqual(from[k], to)) continue;
+    from[k] = to;
+    AxisList in_place(from.size());
+    std::iota(in_place.begin(), in_place.end(), 0);
+    const GatherIndex places{View(Iota({to}), from, {std::exchange(in_place[k], -1)})};
+    operand = Gather(operand, from, std::move(in_place), {places});
+  }
   return View(operand, shape, std::move(axes));
 }
 
+NodeId GraphBuilder::Gather(NodeId source, Dims shape, AxisList axes,
+                            absl::Span<const GatherIndex> indices) {
+  Node node{.kind = NodeKind::kGather, .dtype = graph_[source].dtype, .operands = {source}};
+  node.index = 0;
+  const GatherIndex* next = indices.data();
+  for (size_t k = 0; k < axes.size(); ++k) {
+    if (axes[k] >= 0) continue;
+    const auto [given, in_range] = *next++;
+    const NodeId index = BroadcastTo(given, shape);
+    // An index that only counts along an axis of the source's own extent is that axis.
+    const bool is_view = graph_[index].kind == NodeKind::kView;
+    const Node& counter = graph_[is_view ? graph_[index].operands[0] : index];
+    if (counter.kind == NodeKind::kIota && counter.shape == Dims{graph_[source].shape[k]}) {
+      const int along = is_view ? graph_[index].axes[0] : 0;
+      if (along >= 0 && !std::ranges::count(axes, along)) {
+        axes[k] = along;
+        continue;
+      }
+    }
+    node.index |= (in_range ? 1 : 0) << (node.operands.size() - 1);
+    node.operands.push_back(index);
+  }
+  if (node.operands.size() == 1) return View(source, std::move(shape), std::move(axes));
+  node.shape = std::move(shape);
+  node.axes = std::move(axes);
+  return Add(std::move(node));
+}
+
+NodeId GraphBuilder::Reshape(NodeId operand, Dims shape, bool fits) {
+  if (graph_[operand].shape == shape) return operand;
+  return Add({.kind = NodeKind::kReshape,
+              .dtype = graph_[operand].dtype,
+              .shape = std::move(shape),
+              .operands = {operand},
+              .index = fits && !guard_ ? 1 : 0});
+}
+
+NodeId GraphBuilder::Apply(Routine routine, absl::Span<const NodeId> operands, int axis, Dim extent,
+                           Op op) {
+  Dims shape = graph_[operands[0]].shape;
+  shape[axis] = extent;
+  return Add({.kind = NodeKind::kRoutine,
+              .dtype = routine == Routine::kArgsort ? DType::kInt64 : graph_[operands[0]].dtype,
+              .shape = std::move(shape),
+              .operands = {operands.begin(), operands.end()},
+              .op = op,
+              .routine = routine,
+              .axes = {axis}});
+}
+
+bool GraphBuilder::AreEqual(Dim a, Dim b) const {
+  return a == b || std::ranges::count(graph_.equalities, std::pair(a, b)) ||
+         std::ranges::count(graph_.equalities, std::pair(b, a));
+}
+
 void GraphBuilder::RequireEqual(Dim a, Dim b) {
-  const std::pair equality(a, b);
-  if (!std::ranges::count(graph_.equalities, equality)) graph_.equalities.push_back(equality);
+  if (AreEqual(a, b)) return;
+  if (const NodeId guard = std::exchange(guard_, {})) {
+    if (!b.symbol) std::swap(a, b);
+    const Symbol symbol = graph_.symbols[b.symbol];
+    b = DimOf(Map(Op::kSelect, DType::kInt64, {guard, Extent(b), Extent(a)}),
+              symbol.input >= 0 ? graph_.inputs[symbol.input].name
+              : symbol.node     ? symbol.what
+                                : "a batch_ result");
+    guard_ = guard;
+    if (!a.symbol && !b.symbol && a != b) Refuse("the extents {} and {} differ", a.fixed, b.fixed);
+    if (AreEqual(a, b)) return;
+  }
+  graph_.equalities.emplace_back(a, b);
+}
+
+Dim GraphBuilder::SameExtent(Dim a, Dim b) {
+  if (a != b && !a.symbol && !b.symbol) Refuse("the extents {} and {} differ", a.fixed, b.fixed);
+  RequireEqual(a, b);
+  return b.symbol ? a : b;  // A fixed extent wins.
 }
 
 Dims GraphBuilder::BroadcastShapes(const Dims& a, const Dims& b) {
@@ -131,8 +229,7 @@ Dims GraphBuilder::BroadcastShapes(const Dims& a, const Dims& b) {
     if (x == y || x.IsOne() || y.IsOne()) {
       dim = x.IsOne() ? y : x;
     } else if (x.symbol || y.symbol) {
-      RequireEqual(x, y);
-      dim = y.symbol ? x : y;  // A fixed extent wins.
+      dim = SameExtent(x, y);
     } else {
       Refuse("the shapes {} and {} do not broadcast", ShapeForUser(a), ShapeForUser(b));
     }
@@ -141,9 +238,31 @@ Dims GraphBuilder::BroadcastShapes(const Dims& a, const Dims& b) {
 }
 
 NodeId GraphBuilder::AddBroadcasting(Node node) {
-  for (NodeId id : node.operands) node.shape = BroadcastShapes(node.shape, graph_[id].shape);
+  for (NodeId id : node.operands) node.shape = BroadcastShapes(node.shape, Dims(graph_[id].shape));
   for (NodeId& id : node.operands) id = BroadcastTo(id, node.shape);
   return Add(std::move(node));
+}
+
+// Gives extents that are written in different ways, as those of `x[1:]` and `x[:-1]` are, one node.
+NodeId GraphBuilder::Simplify(Op op, DType dtype, absl::Span<const NodeId> operands) {
+  auto is_scalar = [&](NodeId id) { return graph_[id].shape.empty(); };
+  if (op == Op::kSelect && std::ranges::all_of(operands, is_scalar)) {
+    if (const auto known = ConstantOf(operands[0])) return operands[known->bits ? 1 : 2];
+  }
+  if (dtype != DType::kInt64 || operands.size() != 2) return {};
+  const Formula a{this, operands[0]};
+  const std::optional<Literal> b = ConstantOf(operands[1]);
+  if (!b) {
+    const bool commutes = op == Op::kAdd || op == Op::kMultiply;
+    return commutes && ConstantOf(a.node) ? Map(op, dtype, {operands[1], a.node}) : NodeId();
+  }
+  if (op == Op::kSubtract) return a + Formula{this, Map(Op::kNegate, dtype, {operands[1]})};
+  if (op == Op::kMultiply || op == Op::kFloorDivide) return b->bits == 1 ? a.node : NodeId();
+  if (op != Op::kAdd) return {};
+  if (b->bits == 0) return a.node;
+  const Node sum = graph_[a.node];
+  if (sum.kind != NodeKind::kMap || sum.op != Op::kAdd || !ConstantOf(sum.operands[1])) return {};
+  return Map(op, dtype, {sum.operands[0], Map(op, dtype, {sum.operands[1], operands[1]})});
 }
 
 NodeId GraphBuilder::Map(Op op, DType dtype, absl::Span<const NodeId> operands) {
@@ -152,6 +271,7 @@ NodeId GraphBuilder::Map(Op op, DType dtype, absl::Span<const NodeId> operands) 
     if (const auto constant = ConstantOf(operand)) constants.push_back(*constant);
   }
   if (constants.size() == operands.size()) return Constant(Evaluate(op, dtype, constants));
+  if (const NodeId simpler = Simplify(op, dtype, operands)) return simpler;
   return AddBroadcasting({.kind = NodeKind::kMap,
                           .dtype = dtype,
                           .operands = {operands.begin(), operands.end()},
@@ -159,6 +279,9 @@ NodeId GraphBuilder::Map(Op op, DType dtype, absl::Span<const NodeId> operands) 
 }
 
 NodeId GraphBuilder::Check(NodeId value, NodeId ok, NodeId culprit, const std::string& message) {
+  if (guard_ && ConstantOf(ok) != Literal{DType::kBool, 1}) {
+    ok = Formula{this, ok} | !Formula{this, guard_};
+  }
   if (const auto known = ConstantOf(ok)) {
     if (known->bits) return value;
     if (const auto shown = ConstantOf(culprit)) Refuse(fmt::runtime(message), shown->ToString());
@@ -179,6 +302,11 @@ NodeId GraphBuilder::Cast(NodeId operand, DType dtype) {
 NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
   if (axes.empty()) return operand;
   std::ranges::sort(axes);
+  for (int axis : axes) {
+    if (const auto whole = Unfilter(*this, {operand}, axis, Identity(op, graph_[operand].dtype))) {
+      return Reduce(op, whole->front(), axes);
+    }
+  }
   const Node& source = graph_[operand];
   Dims shape;
   for (int axis = 0; axis < std::ssize(source.shape); ++axis) {
@@ -192,13 +320,47 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
               .axes = std::move(axes)});
 }
 
+void GraphBuilder::StartCombiningMembers() {
+  if (guard_ && graph_[guard_].per_member) {
+    Refuse("a batch_ function cannot depend on a branch that members take; bind its value first");
+  }
+  combines_members_ = true;
+}
+
+NodeId GraphBuilder::Histogram(NodeId weights, NodeId slots, int64_t size) {
+  StartCombiningMembers();
+  const Dims shape = BroadcastShapes(Dims(graph_[slots].shape), Dims(graph_[weights].shape));
+  weights = BroadcastTo(weights, shape);
+  slots = BroadcastTo(slots, shape);
+  const DType dtype = graph_[weights].dtype;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (const auto whole = Unfilter(*this, {weights, slots}, axis, Identity(Op::kAdd, dtype))) {
+      return Histogram(whole->front(), whole->back(), size);
+    }
+  }
+  return Add({.kind = NodeKind::kHistogram,
+              .dtype = dtype,
+              .shape = {Dim::Fixed(size)},
+              .operands = {weights, slots}});
+}
+
+void GraphBuilder::KeepIf(NodeId condition) {
+  if (combines_members_) Refuse("keep must come before any batch_ function");
+  if (ConstantOf(condition) == Literal{DType::kBool, 1}) return;
+  if (graph_.keeps.size() == kMaxKeeps) Refuse("a program can have {} keeps at most", kMaxKeeps);
+  graph_.keeps.push_back({condition, graph_.equalities.size()});
+}
+
 NodeId GraphBuilder::BatchReduce(Op op, NodeId operand) {
+  StartCombiningMembers();
   Dims shape = graph_[operand].shape;
   for (Dim& dim : shape) {
     if (!graph_.IsPerMember(dim)) continue;
     const Dim common =
         AddSymbol({.kind = SymbolKind::kCommon, .per_member = false, .of = dim.symbol});
-    RequireEqual(std::exchange(dim, common), common);
+    // Every member is read at this extent, so no guard can excuse one.
+    if (!AreEqual(dim, common)) graph_.equalities.emplace_back(dim, common);
+    dim = common;
   }
   return Add({.kind = NodeKind::kBatchReduce,
               .dtype = graph_[operand].dtype,
@@ -207,12 +369,39 @@ NodeId GraphBuilder::BatchReduce(Op op, NodeId operand) {
               .op = op});
 }
 
-Dim GraphBuilder::DimOf(NodeId length) {
+Dim GraphBuilder::DimOf(NodeId length, std::string what, bool vast) {
   if (graph_[length].kind == NodeKind::kExtent) return Dim::Of(graph_[length].symbol);
-  length = Map(Op::kMaximum, DType::kInt64, {length, Extent(Dim::Fixed(0))});
-  if (const auto known = ConstantOf(length)) return Dim::Fixed(known->AsInteger());
-  return AddSymbol(
-      {.kind = SymbolKind::kComputed, .per_member = graph_[length].per_member, .node = length});
+  for (SymbolId id : graph_.symbols.ids()) {
+    if (graph_.symbols[id].node == length) return Dim::Of(id);
+  }
+  Formula extent = Maximum({this, length}, 0);
+  if (const auto known = ConstantOf(extent)) return Dim::Fixed(known->AsInteger());
+  if (guard_) extent = Select({this, guard_}, extent, extent.Like(0));
+  return AddSymbol({.kind = SymbolKind::kComputed,
+                    .per_member = graph_[extent].per_member,
+                    .node = extent,
+                    .what = std::move(what),
+                    .vast = vast});
+}
+
+Dim GraphBuilder::FilteredBy(NodeId mask) {
+  const NodeId count = Reduce(Op::kAdd, Cast(mask, DType::kInt64), {0});
+  const Dim dim = AddSymbol({.kind = SymbolKind::kComputed,
+                             .per_member = graph_[count].per_member,
+                             .node = count,
+                             .what = "a selection"});
+  masks_.emplace(dim.symbol, mask);
+  return dim;
+}
+
+NodeId GraphBuilder::MaskOf(Dim dim) const {
+  const auto found = masks_.find(dim.symbol);
+  return found == masks_.end() ? NodeId() : found->second;
+}
+
+bool GraphBuilder::IsInRange(NodeId indices, NodeId length) const {
+  if (graph_[indices].kind == NodeKind::kView) indices = graph_[indices].operands[0];
+  return ranges_.contains({indices, length});
 }
 
 Graph GraphBuilder::Finish(std::vector<Output> outputs) && {

@@ -4,12 +4,22 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "tensorwise/ops/graph.h"
 
 namespace tensorwise::ops {
+
+struct GatherIndex {
+  NodeId node;
+  bool in_range = false;
+};
+
+// As in "[ragged, 3]".
+std::string ShapeForUser(const Dims& shape);
 
 class GraphBuilder {
  public:
@@ -23,6 +33,11 @@ class GraphBuilder {
   // The text that nodes made from now on stand for.
   void set_span(SourceSpan span) { span_ = span; }
 
+  // A bool scalar, or none. Where it is false, what is made from now on raises no error, computed
+  // extents are 0, and values are merely some value.
+  NodeId guard() const { return guard_; }
+  void set_guard(NodeId guard) { guard_ = guard; }
+
   NodeId InputNode(int index);
   NodeId Constant(Literal value);
   NodeId Iota(Dims shape);
@@ -30,17 +45,36 @@ class GraphBuilder {
   NodeId MemberIndex();
   NodeId MemberCount();
   NodeId View(NodeId operand, Dims shape, AxisList axes);
-  // As NumPy's broadcast_to, for a shape that broadcasting gave.
+  // These two require whatever extents they combine to be equal. In the second, none broadcasts.
+  Dims BroadcastShapes(const Dims& a, const Dims& b);
+  Dim SameExtent(Dim a, Dim b);
+  // As NumPy's broadcast_to, for a shape that those gave.
   NodeId BroadcastTo(NodeId operand, const Dims& shape);
+  // `indices` are broadcast to `shape`.
+  NodeId Gather(NodeId source, Dims shape, AxisList axes, absl::Span<const GatherIndex> indices);
+  // Unless it is known that `shape` `fits` the elements, some equality must say so.
+  NodeId Reshape(NodeId operand, Dims shape, bool fits = true);
+  // `extent` is the result's along `axis`.
+  NodeId Apply(Routine routine, absl::Span<const NodeId> operands, int axis, Dim extent,
+               Op op = Op::kAdd);
   // Map and Check broadcast their operands.
   NodeId Map(Op op, DType dtype, absl::Span<const NodeId> operands);
   NodeId Check(NodeId value, NodeId ok, NodeId culprit, const std::string& message);
   NodeId Cast(NodeId operand, DType dtype);
   NodeId Reduce(Op op, NodeId operand, AxisList axes);
   NodeId BatchReduce(Op op, NodeId operand);
+  NodeId Histogram(NodeId weights, NodeId slots, int64_t size);
+  void KeepIf(NodeId condition);
 
   // The extent that an int64 scalar gives; 0 where it is negative.
-  Dim DimOf(NodeId length);
+  Dim DimOf(NodeId length, std::string what, bool vast = false);
+  // The extent that a mask of one axis leaves, and the reverse, which is none for any other.
+  Dim FilteredBy(NodeId mask);
+  NodeId MaskOf(Dim dim) const;
+
+  // Records that each of `indices` is at least 0 and less than the scalar `length`.
+  void PromiseInRange(NodeId indices, NodeId length) { ranges_.emplace(indices, length); }
+  bool IsInRange(NodeId indices, NodeId length) const;
 
   Graph Finish(std::vector<Output> outputs) &&;
 
@@ -48,13 +82,19 @@ class GraphBuilder {
   NodeId Add(Node node);
   NodeId AddBroadcasting(Node node);
   Dim AddSymbol(Symbol symbol);
-  Dims BroadcastShapes(const Dims& a, const Dims& b);
+  NodeId Simplify(Op op, DType dtype, absl::Span<const NodeId> operands);
   void RequireEqual(Dim a, Dim b);
+  bool AreEqual(Dim a, Dim b) const;
+  void StartCombiningMembers();
 
   Graph graph_;
   Interner<Node> nodes_;
   Interner<Symbol> symbols_;
   SourceSpan span_;
+  NodeId guard_;
+  bool combines_members_ = false;
+  absl::flat_hash_map<SymbolId, NodeId> masks_;
+  absl::flat_hash_set<std::pair<NodeId, NodeId>> ranges_;
 };
 
 }  // namespace tensorwise::ops

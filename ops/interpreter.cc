@@ -1,7 +1,9 @@
 #include "tensorwise/ops/interpreter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "tensorwise/nested/status.h"
@@ -34,6 +36,47 @@ class Accumulator {
   long double sum_ = 0;
 };
 
+Elements ResultsOf(const std::vector<Accumulator>& accumulators) {
+  Elements elements;
+  for (const Accumulator& accumulator : accumulators) elements.push_back(accumulator.Result());
+  return elements;
+}
+
+// On one line of each operand. The result may be longer than is wanted.
+Elements RunRoutine(const Node& node, const Elements& first, const Elements& second) {
+  Elements made;
+  if (node.routine == Routine::kScan) {
+    Accumulator total(node.op, node.dtype);
+    for (Literal element : first) {
+      total.Add(element);
+      made.push_back(total.Result());
+    }
+  } else if (node.routine == Routine::kLinearScan) {
+    made = second;
+    for (size_t i = 1; i < made.size(); ++i) {
+      const Literal carried = Evaluate(Op::kMultiply, node.dtype, {first[i], made[i - 1]});
+      made[i] = Evaluate(Op::kAdd, node.dtype, {carried, second[i]});
+    }
+  } else if (node.routine == Routine::kCompress) {
+    for (size_t i = 0; i < first.size(); ++i) {
+      if (second[i].bits != 0) made.push_back(first[i]);
+    }
+  } else {
+    std::vector<int64_t> order(first.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+      if (std::isnan(first[b].AsDouble())) return !std::isnan(first[a].AsDouble());
+      return Evaluate(Op::kLess, DType::kBool, {first[a], first[b]}).bits != 0;
+    });
+    if (node.routine == Routine::kTop) std::ranges::reverse(order);
+    for (int64_t i : order) {
+      made.push_back(node.routine == Routine::kArgsort ? Literal::Integer(node.dtype, i)
+                                                       : first[i]);
+    }
+  }
+  return made;
+}
+
 int64_t SizeOf(const Shape& shape) {
   int64_t size = 1;
   for (int64_t extent : shape) size *= extent;
@@ -57,15 +100,25 @@ class Interpreter {
       : graph_(graph), inputs_(inputs), members_(members) {}
 
   std::vector<std::vector<Tensor>> Run() {
-    for (int64_t member = kShared; member < members_; ++member) {
-      for (const auto& [a, b] : graph_.equalities) {
-        if ((graph_.IsPerMember(a) || graph_.IsPerMember(b)) == (member == kShared)) continue;
-        if (Length(a, member) == Length(b, member)) continue;
-        throw LengthError(graph_, member, a, Length(a, member), b, Length(b, member));
+    std::vector<NodeId> roots;
+    roots.reserve(graph_.outputs.size());
+    for (const Output& output : graph_.outputs) roots.push_back(output.node);
+    const std::vector<bool> needed = NeededBy(graph_, roots);
+    // Each member goes as far as it can alone, so that the first at fault is the one named.
+    CheckEqualities(kShared, graph_.equalities.size(), /*after_batch=*/false);
+    for (int64_t member = 0; member < members_; ++member) {
+      if (!IsKept(member)) continue;
+      kept_.push_back(member);
+      CheckEqualities(member, graph_.equalities.size(), /*after_batch=*/false);
+      for (NodeId id : graph_.nodes.ids()) {
+        if (needed[id.index] && !graph_[id].after_batch) Of(id, member);
       }
     }
+    std::vector<int64_t> all = kept_;
+    all.insert(all.begin(), kShared);
     std::vector<std::vector<Tensor>> results(graph_.outputs.size());
-    for (int64_t member = kShared; member < members_; ++member) {
+    for (int64_t member : all) {
+      CheckEqualities(member, graph_.equalities.size(), /*after_batch=*/true);
       for (size_t i = 0; i < results.size(); ++i) {
         const Output& output = graph_.outputs[i];
         if (output.per_member == (member == kShared)) continue;
@@ -76,6 +129,25 @@ class Interpreter {
   }
 
  private:
+  void CheckEqualities(int64_t member, size_t count, bool after_batch) {
+    auto is_late = [&](Dim dim) {
+      return graph_.LengthOf(dim) && graph_[graph_.LengthOf(dim)].after_batch;
+    };
+    for (const auto& [a, b] : absl::MakeSpan(graph_.equalities).first(count)) {
+      if ((graph_.IsPerMember(a) || graph_.IsPerMember(b)) == (member == kShared)) continue;
+      if ((is_late(a) || is_late(b)) != after_batch) continue;
+      if (Length(a, member) == Length(b, member)) continue;
+      throw LengthError(graph_, member, a, Length(a, member), b, Length(b, member));
+    }
+  }
+
+  bool IsKept(int64_t member) {
+    return std::ranges::all_of(graph_.keeps, [&](const Keep& keep) {
+      CheckEqualities(member, keep.equalities, /*after_batch=*/false);
+      return Of(keep.condition, member)[0].bits != 0;
+    });
+  }
+
   Tensor ToTensor(NodeId id, int64_t member) {
     absl::StatusOr<Tensor> tensor = Tensor::Allocate(graph_[id].dtype, ShapeOf(id, member));
     if (!tensor.ok()) throw absl::Status(tensor.status());
@@ -98,7 +170,7 @@ class Interpreter {
       case SymbolKind::kComputed:
         return Of(symbol.node, member)[0].AsInteger();
       case SymbolKind::kCommon:
-        return members_ == 0 ? 0 : Length(Dim::Of(symbol.of), 0);
+        return kept_.empty() ? 0 : Length(Dim::Of(symbol.of), kept_[0]);
     }
     TW_UNREACHABLE();
   }
@@ -121,6 +193,15 @@ class Interpreter {
     const Shape shape = ShapeOf(id, member);
     if (node.kind == NodeKind::kReduce || node.kind == NodeKind::kBatchReduce) {
       return Reduce(node, member, SizeOf(shape));
+    }
+    if (node.kind == NodeKind::kHistogram) return Histogram(node);
+    if (node.kind == NodeKind::kGather) return Gather(node, member, shape);
+    if (node.kind == NodeKind::kRoutine) return Apply(node, member, shape);
+    if (node.kind == NodeKind::kReshape) {
+      Elements elements = Of(node.operands[0], member);
+      TW_CHECK(node.index == 0 || std::ssize(elements) == SizeOf(shape));
+      elements.resize(SizeOf(shape), {node.dtype});
+      return elements;
     }
     std::vector<const Elements*> operands;
     for (NodeId operand : node.operands) operands.push_back(&Of(operand, member));
@@ -154,7 +235,7 @@ class Interpreter {
       case NodeKind::kMemberIndex:
         return Literal::Integer(node.dtype, member);
       case NodeKind::kMemberCount:
-        return Literal::Integer(node.dtype, members_);
+        return Literal::Integer(node.dtype, std::ssize(kept_));
       case NodeKind::kMap:
         return Evaluate(node.op, node.dtype, operands);
       case NodeKind::kCheck:
@@ -173,21 +254,76 @@ class Interpreter {
     }
     std::vector<Accumulator> accumulators(size, Accumulator(node.op, node.dtype));
     const bool batch = node.kind == NodeKind::kBatchReduce;
-    for (int64_t m = batch ? 0 : member; m < (batch ? members_ : member + 1); ++m) {
+    for (int64_t m : batch ? kept_ : std::vector{member}) {
       const Shape shape = ShapeOf(operand, m);
       int64_t position = 0;
       for (Literal element : Of(operand, m)) {
         accumulators[Project(position++, shape, kept)].Add(element);
       }
     }
-    Elements elements;
-    for (const Accumulator& accumulator : accumulators) elements.push_back(accumulator.Result());
+    return ResultsOf(accumulators);
+  }
+
+  Elements Histogram(const Node& node) {
+    std::vector<Accumulator> bins(node.shape[0].fixed, Accumulator(Op::kAdd, node.dtype));
+    for (int64_t member : kept_) {
+      const Elements& weights = Of(node.operands[0], member);
+      const Elements& slots = Of(node.operands[1], member);
+      for (size_t i = 0; i < slots.size(); ++i) bins.at(slots[i].AsInteger()).Add(weights[i]);
+    }
+    return ResultsOf(bins);
+  }
+
+  Elements Gather(const Node& node, int64_t member, const Shape& shape) {
+    for (NodeId operand : node.operands) Of(operand, member);
+    const Elements& source = Of(node.operands[0], member);
+    const Shape extents = ShapeOf(node.operands[0], member);
+    Elements elements(SizeOf(shape), {node.dtype});
+    for (int64_t i = 0; i < std::ssize(elements); ++i) {
+      int64_t from = 0;
+      bool inside = true;
+      for (size_t k = 0, given = 0; k < extents.size(); ++k) {
+        const bool indexed = node.axes[k] < 0;
+        const int64_t index = indexed ? Of(node.operands[++given], member)[i].AsInteger()
+                                      : Project(i, shape, {node.axes[k]});
+        const bool in_range = index >= 0 && index < extents[k];
+        TW_CHECK(in_range || (indexed && (node.index >> (given - 1) & 1) == 0));
+        inside &= in_range;
+        from = inside ? from * extents[k] + index : 0;
+      }
+      if (inside) elements[i] = source[from];
+    }
+    return elements;
+  }
+
+  // Takes each line of elements along the axis by itself.
+  Elements Apply(const Node& node, int64_t member, const Shape& shape) {
+    const int axis = node.axes[0];
+    const int64_t length = ShapeOf(node.operands[0], member)[axis];
+    const int64_t width = SizeOf({shape.begin() + axis + 1, shape.end()});
+    Elements elements(SizeOf(shape));
+    for (NodeId operand : node.operands) Of(operand, member);
+    for (int64_t line = 0; line * shape[axis] < std::ssize(elements); ++line) {
+      auto place = [&](int64_t i, int64_t extent) {
+        return (line / width * extent + i) * width + line % width;
+      };
+      auto line_of = [&](NodeId operand) {
+        Elements values;
+        for (int64_t i = 0; i < length; ++i)
+          values.push_back(Of(operand, member)[place(i, length)]);
+        return values;
+      };
+      const Elements made =
+          RunRoutine(node, line_of(node.operands[0]), line_of(node.operands.back()));
+      for (int64_t i = 0; i < shape[axis]; ++i) elements[place(i, shape[axis])] = made.at(i);
+    }
     return elements;
   }
 
   const Graph& graph_;
   absl::Span<const Value> inputs_;
   int64_t members_;
+  std::vector<int64_t> kept_;
   std::map<std::pair<NodeId, int64_t>, Elements> values_;
 };
 

@@ -13,7 +13,8 @@
 namespace tensorwise::ops {
 
 // `inputs` match `graph.inputs`, with a number as a tensor of rank 0. Each result is a tensor for
-// each of the `members`, or a single one if it is shared. Float sums are taken in long double.
+// each of the `members` that is kept, or a single one if it is shared. Float sums are taken in long
+// double.
 absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const Graph& graph,
                                                            absl::Span<const Value> inputs,
                                                            int64_t members);

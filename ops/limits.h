@@ -14,6 +14,8 @@ inline constexpr int kMaxNesting = 100;
 inline constexpr int kMaxDepth = 1000;
 // Operations, once lambdas are inlined.
 inline constexpr int kMaxOperations = 100'000;
+// Calls of `keep`, each of which may take a pass over the members.
+inline constexpr size_t kMaxKeeps = 64;
 // The product of a value's fixed extents.
 inline constexpr int64_t kMaxFixedSize = int64_t{1} << 48;
 

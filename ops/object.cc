@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 #include <string>
+#include <utility>
+
+#include "tensorwise/ops/layout.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -13,47 +16,26 @@ std::string_view KindName(const Object& object) {
   return kNames[object.index()];
 }
 
+}  // namespace
+
+Tuple MakeTuple(std::vector<Object> items, bool is_list) {
+  const bool per_member = std::ranges::any_of(items, DependsOnMember);
+  return std::make_shared<const Items>(Items{std::move(items), is_list, per_member});
+}
+
 std::vector<Object> ItemsOf(const Object& object) {
   const Tuple* tuple = object.If<Tuple>();
-  return tuple ? **tuple : std::vector{object};
+  return tuple ? std::vector<Object>(**tuple) : std::vector{object};
 }
 
-// `array[items]`, where the items only add axes.
-Array AddAxes(GraphBuilder& builder, Array array, const std::vector<Object>& items) {
-  const Dims from = builder[array.node].shape;
-  auto count = [&]<typename T>(T) {
-    return std::ranges::count_if(items, [](const Object& item) { return item.If<T>() != nullptr; });
-  };
-  const auto unnamed = std::ssize(from) - count(WholeAxis());
-  if (unnamed < 0) {
-    Refuse("too many indices for a value with {} {}", from.size(),
-           from.size() == 1 ? "axis" : "axes");
+bool DependsOnMember(const Object& object) {
+  if (const Slice* slice = object.If<Slice>()) {
+    auto depends = [](const std::optional<Array>& bound) { return bound && bound->per_member; };
+    return depends(slice->start) || depends(slice->stop) || depends(slice->step);
   }
-  if (count(Ellipsis()) > 1) Refuse("an index can have only one '...'");
-
-  Dims shape;
-  AxisList axes;
-  auto keep = [&](int64_t how_many) {
-    for (; how_many > 0; --how_many) {
-      shape.push_back(from[axes.size()]);
-      axes.push_back(static_cast<int>(shape.size()) - 1);
-    }
-  };
-  for (const Object& item : items) {
-    if (item.If<None>()) {
-      shape.push_back(Dim::Fixed(1));
-    } else if (item.If<WholeAxis>() || item.If<Ellipsis>()) {
-      keep(item.If<Ellipsis>() ? unnamed : 1);
-    } else {
-      Refuse("selecting elements is not supported; an index can be ':', None or '...'");
-    }
-  }
-  keep(std::ssize(from) - std::ssize(axes));
-  return MakeArray(builder, builder.View(CastArray(builder, array, array.dtype).node, shape, axes),
-                   array.dtype);
+  if (const Tuple* tuple = object.If<Tuple>()) return (*tuple)->per_member;
+  return object.If<Array>() && object.If<Array>()->per_member;
 }
-
-}  // namespace
 
 const Array& AsArray(const Object& object, std::string_view what) {
   const Array* array = object.If<Array>();
@@ -74,6 +56,34 @@ int64_t AsKnownInteger(const GraphBuilder& builder, const Object& object, std::s
   return known->AsInteger();
 }
 
+Formula AsIntegerScalar(GraphBuilder& builder, const Object& object, std::string_view what) {
+  const Array& array = AsArray(object, what);
+  if (IsFloat(array.dtype)) Refuse("{} must be an integer, not a float", what);
+  if (!builder[array.node].shape.empty()) Refuse("{} must be a scalar", what);
+  if (array.dtype != DType::kUInt64) return {&builder, Coerce(builder, array, DType::kInt64)};
+  return Minimum({&builder, array.node}, INT64_MAX).As(DType::kInt64);
+}
+
+Formula AsCondition(GraphBuilder& builder, const Object& object, std::string_view what) {
+  const NodeId node = AsArray(object, "a condition").node;
+  if (!builder[node].shape.empty()) {
+    Refuse(
+        "'{}' needs a scalar, not the shape {}; use any() or all(), or on each element "
+        "where(), '&', '|' and '~'",
+        what, ShapeForUser(builder[node].shape));
+  }
+  return Formula{&builder, node}.As(DType::kBool);
+}
+
+int AsAxis(const GraphBuilder& builder, const Object& object, int rank) {
+  const int64_t given = AsKnownInteger(builder, object, "axis");
+  if (given < -rank || given >= rank) {
+    Refuse("axis {} is out of range for a value with {} {}", given, rank,
+           rank == 1 ? "axis" : "axes");
+  }
+  return static_cast<int>(given < 0 ? given + rank : given);
+}
+
 AxisList AsAxes(const GraphBuilder& builder, const Object& object, int rank) {
   AxisList axes;
   if (object.If<None>()) {
@@ -85,11 +95,7 @@ AxisList AsAxes(const GraphBuilder& builder, const Object& object, int rank) {
     const int64_t given = AsKnownInteger(builder, item, "axis");
     // As in NumPy, a scalar can be reduced over its one imagined axis.
     if (rank == 0 && !object.If<Tuple>() && (given == 0 || given == -1)) break;
-    if (given < -rank || given >= rank) {
-      Refuse("axis {} is out of range for a value with {} {}", given, rank,
-             rank == 1 ? "axis" : "axes");
-    }
-    const int axis = static_cast<int>(given < 0 ? given + rank : given);
+    const int axis = AsAxis(builder, item, rank);
     if (std::ranges::count(axes, axis)) Refuse("axis {} is repeated", axis);
     axes.push_back(axis);
   }
@@ -117,26 +123,18 @@ Object Attribute(GraphBuilder& builder, const Object& object, std::string_view n
   if (name == "dtype") return array.dtype;
   if (name == "ndim") return WeakInteger(builder, rank);
   if (name == "size") return CountOver(builder, array, AsAxes(builder, None(), rank));
-  if (name == "T") Refuse("'.T' is not supported");
+  if (name == "T") {
+    return MakeArray(builder, ReverseAxes(builder, Coerce(builder, array, array.dtype)),
+                     array.dtype);
+  }
   if (name != "shape") {
     Refuse("an array has no attribute '{}'{}", name,
-           Suggestion(name, {"dtype", "ndim", "shape", "size"}));
+           Suggestion(name, {"T", "dtype", "ndim", "shape", "size"}));
   }
   std::vector<Object> extents;
   extents.reserve(rank);
   for (int axis = 0; axis < rank; ++axis) extents.emplace_back(CountOver(builder, array, {axis}));
-  return std::make_shared<const std::vector<Object>>(std::move(extents));
-}
-
-Object Subscript(GraphBuilder& builder, const Object& object, const Object& index) {
-  const Tuple* tuple = object.If<Tuple>();
-  if (!tuple) return AddAxes(builder, AsArray(object, "what is indexed"), ItemsOf(index));
-  const int64_t size = std::ssize(**tuple);
-  const int64_t given = AsKnownInteger(builder, index, "the index of a tuple");
-  if (given < -size || given >= size) {
-    Refuse("index {} is out of range for a tuple of {}", given, size);
-  }
-  return (**tuple)[given < 0 ? given + size : given];
+  return MakeTuple(std::move(extents));
 }
 
 }  // namespace tensorwise::ops

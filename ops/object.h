@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "tensorwise/ops/array.h"
+#include "tensorwise/ops/formula.h"
 #include "tensorwise/ops/syntax.h"
 
 namespace tensorwise::ops {
@@ -18,18 +20,26 @@ struct OpRow;
 
 struct None {};
 struct Ellipsis {};
-// The index `:`.
-struct WholeAxis {};
+struct Slice {
+  std::optional<Array> start;
+  std::optional<Array> stop;
+  std::optional<Array> step;
+};
+struct Items : std::vector<Object> {
+  // Whether it was written in square brackets, and so is one index rather than several.
+  bool is_list = false;
+  // Whether any item, at any depth, depends on the member.
+  bool per_member = false;
+};
 // Shared, so that tuples of tuples cannot grow exponentially.
-using Tuple = std::shared_ptr<const std::vector<Object>>;
+using Tuple = std::shared_ptr<const Items>;
 
 struct Closure {
   const Expression* lambda;
   const Scope* scope;
 };
 
-struct Object
-    : std::variant<None, Ellipsis, WholeAxis, Array, DType, Tuple, Closure, const OpRow*> {
+struct Object : std::variant<None, Ellipsis, Slice, Array, DType, Tuple, Closure, const OpRow*> {
   using variant::variant;
 
   template <typename T>
@@ -38,15 +48,25 @@ struct Object
   }
 };
 
+Tuple MakeTuple(std::vector<Object> items, bool is_list = false);
+// Of a tuple. Anything else is its own one item.
+std::vector<Object> ItemsOf(const Object& object);
+// Whether it is or holds an array that does.
+bool DependsOnMember(const Object& object);
+
 // These throw a ProgramError that calls the object `what` unless it is of the right kind.
 const Array& AsArray(const Object& object, std::string_view what);
 int64_t AsKnownInteger(const GraphBuilder& builder, const Object& object, std::string_view what);
+// As int64.
+Formula AsIntegerScalar(GraphBuilder& builder, const Object& object, std::string_view what);
+// As a bool scalar. `what` is the construct that tests it.
+Formula AsCondition(GraphBuilder& builder, const Object& object, std::string_view what);
+int AsAxis(const GraphBuilder& builder, const Object& object, int rank);
 // None for all `rank` axes, an integer, or a tuple of them. Ascending.
 AxisList AsAxes(const GraphBuilder& builder, const Object& object, int rank);
 
-// `object.name` and `object[index]`.
+// `object.name`.
 Object Attribute(GraphBuilder& builder, const Object& object, std::string_view name);
-Object Subscript(GraphBuilder& builder, const Object& object, const Object& index);
 
 // The number of elements that `axes` of `array` span, as a weak integer.
 Array CountOver(GraphBuilder& builder, const Array& array, const AxisList& axes);

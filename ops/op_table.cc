@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "tensorwise/ops/builtins.h"
+#include "tensorwise/ops/layout.h"
+#include "tensorwise/ops/sequences.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -12,6 +14,7 @@ using enum OpGroup;
 namespace b = builtins;
 
 constexpr std::string_view kReducing = "x, axis=None, *, keepdims=False";
+constexpr std::string_view kScanning = "x, axis=None";
 constexpr std::string_view kSpread = "x, axis=None, *, ddof=0, keepdims=False";
 
 constexpr OpRow FloatMap(std::string_view name, std::string_view parameters,
@@ -114,20 +117,64 @@ constexpr OpRow kRows[] = {
   {kNormaliser, "layer_norm", "x, eps=1e-5", "`(x - mean) / sqrt(var + eps)` over the last axis",
    "(x - mean(x, -1, keepdims=True)) * rsqrt(var(x, -1, keepdims=True) + eps)"},
 
+  {kLayout, "transpose", "x, axes=None", "The axes in that order, or reversed, as `x.T` is", {}, b::Transpose},
+  {kLayout, "swapaxes", "x, axis1, axis2", "Two axes exchanged", {}, b::Swap},
+  {kLayout, "reshape", "x, shape", "The same elements in row-major order; one extent may be -1", {}, b::Reshape},
+  {kLayout, "concatenate", "arrays, axis=0", "A list of arrays, end to end", {}, b::Concatenate},
+  {kLayout, "stack", "arrays, axis=0", "A list of arrays of one shape, along a new axis", {}, b::Stack},
+  {kLayout, "pad", "x, pad_width, *, constant_values=0", "A width, a pair `(before, after)`, or a pair for each axis", {}, b::Pad},
+  {kLayout, "window", "x, k", "Each run of `k` rows, as `[len(x) - k + 1, k, ...]`; none if `len(x) < k`", {}, b::Window},
+  {kLayout, "take_along_axis", "x, indices, axis=-1", "For each place, the element of `axis` that `indices` names", {}, b::TakeAlongAxis},
+
+  {kScan, "cumsum", kScanning, "Running sum; integers and bools widen to 64 bits", {}, b::Scan, Op::kAdd},
+  {kScan, "cumprod", kScanning, "Running product; widens likewise", {}, b::Scan, Op::kMultiply},
+  {kScan, "cummin", kScanning, "Running least; NaN propagates", {}, b::Scan, Op::kMinimum},
+  {kScan, "cummax", kScanning, "Running greatest; NaN propagates", {}, b::Scan, Op::kMaximum},
+  {kScan, "diff", "x, n=1, axis=-1", "Each element less the one before, `n` times over", {}, b::Difference},
+  {kScan, "linear_scan", "a, b", "`h[0] = b[0]` and `h[t] = a[t] * h[t - 1] + b[t]`, along axis 0", {}, b::LinearScan},
+
+  {kOrder, "sort", "x, axis=-1", "Ascending, with NaN last", {}, b::Sort},
+  {kOrder, "argsort", "x, axis=-1", "The indices that sort `x`; equal values keep their order", {}, b::Argsort},
+  {kOrder, "topk", "x, k", "Up to `k` greatest of the last axis, descending, with NaN first", {}, b::Top},
+  {kOrder, "median", "x, axis=None", "The middle value, or the mean of two; NaN of nothing, or of any NaN",
+   "s = sort(_last(_float(x), axis))\n"
+   "n = s.shape[-1]\n"
+   "low, high = _at(s, (n - 1) >> 1), _at(s, n >> 1)\n"
+   "where(_unordered(s), nan, where(n & 1, low, (low + high) / 2))"},
+  {kOrder, "quantile", "x, q, axis=None", "Interpolated linearly. The axes of `q`, which may be a list, come first",
+   "s, q = sort(_last(_float(x), axis)), _array(q)\n"
+   "place = _fraction(q) * (s.shape[-1] - 1)\n"
+   "low, high = _at(s, int64(place)), _at(s, minimum(int64(place) + 1, s.shape[-1] - 1))\n"
+   "t = _leading((place - floor(place)).astype((sum(s) * q).dtype), low)\n"
+   "between = where(t < 0.5, low + (high - low) * t, high - (high - low) * (1 - t))\n"
+   "where(_unordered(s), nan, between)"},
+  {kOrder, "combinations", "n, k", "A tuple of `k` index arrays: every choice of `k` from `n`, in lexicographic order", {}, b::Combinations},
+
+  {kAcrossMembers, "keep", "condition", "A statement: drops the member from every result unless `condition` holds", {}, b::Keep},
   {kAcrossMembers, "batch_sum", "x", "The sum over all members", {}, b::BatchReduce, Op::kAdd},
   {kAcrossMembers, "batch_mean", "x", "The mean over all members", "batch_sum(_float(x)) / _members()"},
   {kAcrossMembers, "batch_min", "x", "The least over all members", {}, b::BatchReduce, Op::kMinimum},
   {kAcrossMembers, "batch_max", "x", "The greatest over all members", {}, b::BatchReduce, Op::kMaximum},
+  {kAcrossMembers, "batch_histogram", "v, bins, lo, hi, weights=None",
+   "Of all values of all members: underflow, `bins` half-open bins, and overflow with NaN. int64, or float64 with weights", {}, b::Histogram},
 
   {kHelper, "_float", "x", "`x` if it is a float, else as float64", {}, b::ToFloat},
   {kHelper, "_fill", "x, value", "`value` with `x`'s shape and dtype", {}, b::Fill},
   {kHelper, "_count", "x, axis", "How many elements a reduction over `axis` combines", {}, b::Count},
-  {kHelper, "_position", "x, axis", "Each element's index along `axis`", {}, b::Position},
+  {kHelper, "_position", "x, axis", "Each element's index along `axis`, before any mask shortened it", {}, b::Position},
+  {kHelper, "_renumber", "x, axis, position", "The index that such a position has now; -1 for -1", {}, b::Renumber},
+  {kHelper, "_array", "x", "`x`, stacked if it is a list", {}, b::ToArray},
+  {kHelper, "_last", "x, axis", "`x` with `axis` last, or flattened", {}, b::ToLast},
+  {kHelper, "_at", "x, i", "Along the last axis, unchecked, with the axes of `i` first", {}, b::TakeLast},
+  {kHelper, "_leading", "x, like", "`x` with axes of 1 after it, up to the rank of `like`", {}, b::ToLeading},
+  {kHelper, "_fraction", "q", "`q` as float64, checked to lie from 0 to 1", {}, b::Fraction},
+  {kHelper, "_unordered", "s", "Whether a sorted axis is empty or has NaN",
+   "(s.shape[-1] == 0) | isnan(_at(s, s.shape[-1] - 1))"},
   {kHelper, "_members", "", "The number of members", {}, b::MemberCount},
   // As uint64, -1 is greater than every position.
   {kHelper, "_first", "x, value, axis, keepdims", "Where `x` first is `value` or NaN; else -1",
    "found = where((x == value) | (x != x), _position(x, axis), -1)\n"
-   "int64(min(uint64(found), axis, keepdims=keepdims))"},
+   "_renumber(x, axis, int64(min(uint64(found), axis, keepdims=keepdims)))"},
 };
 // clang-format on
 
@@ -136,6 +183,9 @@ constexpr std::pair<OpGroup, std::string_view> kHeadings[] = {{kShape, "Shape"},
                                                               {kChoice, "Choices and casts"},
                                                               {kReduction, "Reductions"},
                                                               {kNormaliser, "Normalisers"},
+                                                              {kLayout, "Layout"},
+                                                              {kScan, "Scans"},
+                                                              {kOrder, "Order and pairs"},
                                                               {kAcrossMembers, "Across members"}};
 
 }  // namespace

@@ -19,6 +19,9 @@ enum class OpGroup : uint8_t {
   kChoice,
   kReduction,
   kNormaliser,
+  kLayout,
+  kScan,
+  kOrder,
   kAcrossMembers,  // The result is shared.
   kHelper,         // Visible only to other rows.
 };

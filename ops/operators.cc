@@ -228,9 +228,6 @@ constexpr InfixRow kInfix[] = {
 }  // namespace
 
 Array ApplyOperator(GraphBuilder& builder, std::string_view symbol, Arrays operands) {
-  if (symbol == "and" || symbol == "or" || symbol == "not") {
-    Refuse("'{}' is not supported; use '&', '|' and '~' on bools", symbol);
-  }
   if (operands.size() == 1) return ApplyPrefix(builder, symbol, operands[0]);
   for (const InfixRow& row : kInfix) {
     if (row.symbol == symbol) return row.apply(builder, row.op, operands);

@@ -281,7 +281,7 @@ class Parser {
       if (!Accept(",")) break;
     }
     Expect("]");
-    return Make(ExpressionKind::kTuple, first, {}, std::move(items));
+    return Make(ExpressionKind::kTuple, first, "[", std::move(items));
   }
 
   std::vector<Token> tokens_;

@@ -13,10 +13,11 @@ enum class Routine : uint8_t {
   kScan,        // Running totals with an `op`, down the rows of the segment.
   kLinearScan,  // Of (a, b): `h[0] = b[0]` and `h[t] = a[t] * h[t - 1] + b[t]`, down the rows.
   kSort,        // Ascending, with NaN last.
-  kArgsort,     // The int64 places in the segment that would sort it. Equal values keep their order.
-  kTop,         // The start of the reverse of kSort, as long as the result's segment.
-  kCompress,    // Of (values, bools): the values where the bool holds.
-  kTake,        // Of (values, int64s): result segment k is a copy of the segment that int64 k names.
+  kArgsort,   // The int64 places in the segment that would sort it. Equal values keep their order.
+  kTop,       // The start of the reverse of kSort, as long as the result's segment.
+  kCompress,  // Of (values, bools): the values where the bool holds.
+  kTake,      // Of (values, int64s): result segment k is a copy of the rows from the start of the
+              // segment that int64 k names.
 };
 
 constexpr std::string_view RoutineName(Routine routine) {

@@ -16,7 +16,7 @@ enum class ExpressionKind : uint8_t {
   kName,         // `text`.
   kOperator,     // `text` applied to one or two `parts`.
   kConditional,  // parts[0] if parts[1] else parts[2].
-  kTuple,        // Of `parts`. Lists are tuples too.
+  kTuple,        // Of `parts`. A list is one whose `text` is `[`.
   kAttribute,    // parts[0].text
   kSubscript,    // parts[0][parts[1]]
   kSlice,        // parts[0]:parts[1]:parts[2], with None for those left out.

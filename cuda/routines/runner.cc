@@ -155,13 +155,13 @@ class Submission {
 
 }  // namespace
 
-absl::StatusOr<const Module*> Runner::FindModule(const Source& source) const {
+absl::StatusOr<const Module*> Runner::FindModule(const Source& source, bool use_disk) const {
   std::unique_lock lock(mutex_);
   if (const auto found = modules_.find(source.definitions); found != modules_.end())
     return found->second.get();
   lock.unlock();
   TW_ASSIGN_OR_RETURN(const std::shared_ptr<const Module> module,
-                      Module::Find(context_, source.Text(), source.kernels, /*use_disk=*/true));
+                      Module::Find(context_, source.Text(), source.kernels, use_disk));
   const std::lock_guard relock(mutex_);
   return modules_.emplace(source.definitions, module).first->second.get();
 }
@@ -170,7 +170,7 @@ absl::Status Runner::Run(const jit::RoutineCall& call) const {
   if (call.to.rows() == 0 || call.width == 0) return absl::OkStatus();
   const jit::RoutineCall simple = Simplified(call);
   for (const Source& source : SourcesFor(simple)) {
-    TW_ASSIGN_OR_RETURN(const Module* module, FindModule(source));
+    TW_ASSIGN_OR_RETURN(const Module* module, FindModule(source, call.disk_cache));
     // These must outlive the submission, which ends by marking the stream.
     Held held;
     TW_RETURN_IF_ERROR(context_.Submit([&](const Queue& queue) {

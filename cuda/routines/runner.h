@@ -21,7 +21,7 @@ class Runner {
   absl::Status Run(const jit::RoutineCall& call) const;
 
  private:
-  absl::StatusOr<const Module*> FindModule(const Source& source) const;
+  absl::StatusOr<const Module*> FindModule(const Source& source, bool use_disk) const;
 
   const Context& context_;
   mutable std::mutex mutex_;

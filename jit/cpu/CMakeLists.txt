@@ -6,7 +6,7 @@ set(routines
   routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/sort.cc
   routines/take.cc routines/work.cc)
 tensorwise_part(tensorwise_cpu
-  backend.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
+  backend.cc by_scalars.cc cohorts.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
   worker.cc routines/simd.cc ${routines})
 tensorwise_compile_together(tensorwise_cpu executor.cc frame.cc worker.cc)
 # Apart, these would spend most of their time in the same headers.
@@ -18,7 +18,7 @@ target_link_libraries(tensorwise_cpu PRIVATE LLVM TBB::tbb hwy::hwy hwy::hwy_con
 
 # The kernel cache's key holds the loop IR. This stands for what becomes of it.
 set(sources "")
-foreach(file compiler.cc emitter.cc)
+foreach(file by_scalars.cc compiler.cc emitter.cc)
   file(READ ${file} text)
   string(APPEND sources "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

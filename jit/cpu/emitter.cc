@@ -11,6 +11,7 @@
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
+#include "tensorwise/jit/cpu/by_scalars.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit::cpu {
@@ -39,6 +40,7 @@ class Emitter {
     function_->addFnAttr("min-legal-vector-width", "512");
     ir_.SetInsertPoint(NewBlock());
     EmitBlock(kernel_.body);
+    tallies_.Finish();
     ir_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(locals_, dominators);
@@ -59,11 +61,6 @@ class Emitter {
 
   llvm::Type* TypeOf(DType dtype, int lanes) {
     return dtype == DType::kBool ? WithLanes(ir_.getInt1Ty(), lanes) : StoredType(dtype, lanes);
-  }
-
-  llvm::AllocaInst* OnStack(llvm::Type* type) {
-    llvm::BasicBlock& entry = function_->getEntryBlock();
-    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
   }
 
   void EmitBlock(const Block& block) {
@@ -101,9 +98,12 @@ class Emitter {
       case Opcode::kAny:
         return Any(x[0]);
       case Opcode::kLoad:
-        return Load(it, Address(it, x[0], x[1]), x.size() > 2 ? x[2] : nullptr);
+        return Load(it, x[0], x[1], x.size() > 2 ? x[2] : nullptr);
       case Opcode::kStore:
         return Store(it, x[0], Address(it, x[1], x[2]), x.size() > 3 ? x[3] : nullptr);
+      case Opcode::kAddAt:
+        tallies_.Add(x[0], x[1], x[2], x.size() > 3 ? x[3] : nullptr);
+        return nullptr;
       case Opcode::kPrefetch:
         // For reading, with a locality of 3 for the first level, as data.
         return ir_.CreateIntrinsic(
@@ -115,7 +115,7 @@ class Emitter {
       case Opcode::kDo:
         break;  // The CPU's schedules make none.
       case Opcode::kLocal:
-        ir_.CreateStore(x[0], locals_.emplace_back(OnStack(type)));
+        ir_.CreateStore(x[0], locals_.emplace_back(OnStack(ir_, type)));
         return locals_.back();
       case Opcode::kRead:
         return ir_.CreateLoad(type, x[0]);
@@ -233,17 +233,19 @@ class Emitter {
     return ir_.CreateGEP(StoredType(it.dtype, 1), ir_.CreateIntToPtr(base, ir_.getPtrTy()), index);
   }
 
-  Value* Load(const Instruction& it, Value* address, Value* mask) {
+  Value* Load(const Instruction& it, Value* base, Value* index, Value* mask) {
     llvm::Type* type = StoredType(it.dtype, it.lanes);
     const llvm::Align align(SizeOf(it.dtype));
     Value* zero = llvm::Constant::getNullValue(type);
     Value* value = nullptr;
-    if (address->getType()->isVectorTy()) {
-      value = ir_.CreateMaskedGather(type, address, align, mask, zero);
+    if (index->getType()->isVectorTy()) {
+      value = target_.avx512 && SizeOf(it.dtype) >= 4
+                  ? ir_.CreateMaskedGather(type, Address(it, base, index), align, mask, zero)
+                  : GatherByScalars(ir_, StoredType(it.dtype, 1), base, index, mask);
     } else if (mask != nullptr) {
-      value = ir_.CreateMaskedLoad(type, address, align, mask, zero);
+      value = ir_.CreateMaskedLoad(type, Address(it, base, index), align, mask, zero);
     } else {
-      value = ir_.CreateAlignedLoad(type, address, align);
+      value = ir_.CreateAlignedLoad(type, Address(it, base, index), align);
     }
     return it.dtype == DType::kBool ? ir_.CreateIsNotNull(value) : value;
   }
@@ -260,11 +262,11 @@ class Emitter {
 
   Value* Rarely(const Instruction& it, Operands x) {
     llvm::Type* type = TypeOf(it.dtype, it.lanes);
-    llvm::AllocaInst* result = locals_.emplace_back(OnStack(type));
+    llvm::AllocaInst* result = locals_.emplace_back(OnStack(ir_, type));
     ir_.CreateStore(x[1], result);
     If(Any(x[0]), llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights(), [&] {
       auto spill = [&](Value* value) -> Value* {
-        Value* slot = OnStack(value->getType());
+        Value* slot = OnStack(ir_, value->getType());
         ir_.CreateStore(value, slot);
         return slot;
       };
@@ -397,6 +399,7 @@ class Emitter {
   const Target& target_;
   llvm::Module& module_;
   llvm::IRBuilder<> ir_;
+  Tallies tallies_{ir_};
   llvm::Function* function_ = nullptr;
   llvm::BasicBlock* loop_exit_ = nullptr;
   std::vector<Value*> values_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 
 #include "tensorwise/jit/cpu/job.h"
 #include "tensorwise/jit/cpu/partials.h"
@@ -19,13 +20,18 @@ constexpr double kMostTasks = 4096;
 constexpr int64_t kMostPartialBytes = int64_t{64} << 20;
 constexpr int64_t kFewestMembersForPartial = 16;
 constexpr int64_t kMostPartialTasks = 256;
+// So that a task repays its copies of a histogram (adl_q1).
+constexpr double kCostOfPartialByte = 256;
 constexpr int64_t kCacheLine = 64;
 
 class Tasks {
  public:
-  Tasks(const Job& job, int64_t most) : job_(job), cost_(job.Sum(job.code.cost, 0, Members())) {
-    count_ = std::min(most, static_cast<int64_t>(std::min(cost_ / kTaskCost, kMostTasks)));
+  Tasks(const Job& job, int64_t most, double least_cost = 0)
+      : job_(job), cost_(job.Sum(job.code.cost, 0, Members())) {
+    count_ = std::min(
+        most, static_cast<int64_t>(std::min(cost_ / std::max(kTaskCost, least_cost), kMostTasks)));
     count_ = count_ < kFewestTasks ? 1 : std::min(count_, Members());
+    if (job.cohorts != nullptr) count_ = std::min(count_, std::ssize(*job.cohorts->blocks));
   }
 
   int64_t count() const { return count_; }
@@ -35,7 +41,9 @@ class Tasks {
     if (task == 0 || task == count_) return task == 0 ? 0 : Members();
     const double wanted = cost_ * static_cast<double>(task) / static_cast<double>(count_);
     // Whole vectors of members, where a task has many.
-    const int64_t unit = Members() / count_ >= kMostBlockMembers ? 2 * kLanes : 1;
+    const int64_t unit = job_.cohorts != nullptr                   ? kCohortBlock
+                         : Members() / count_ >= kMostBlockMembers ? 2 * kLanes
+                                                                   : 1;
     int64_t low = 0;
     int64_t high = Members() / unit;
     while (low < high) {
@@ -72,14 +80,17 @@ class Tasks {
     return array_of(buffer).bytes / SizeOf(buffer.dtype);
   };
   auto bytes_of = [&](const BufferCode& buffer) {
-    return (array_of(buffer).bytes + kCacheLine) & -kCacheLine;
+    return (array_of(buffer).bytes * buffer.copies + kCacheLine) & -kCacheLine;
   };
   int64_t stride = 0;
   for (const BufferCode& buffer : buffers) stride += bytes_of(buffer);
   const int64_t for_members = stride > kCacheLine * std::ssize(buffers)
                                   ? job.call.members / kFewestMembersForPartial
                                   : job.call.members;
-  const Tasks tasks(job, std::min({kMostPartialTasks, kMostPartialBytes / stride, for_members}));
+  const bool bins =
+      std::ranges::any_of(buffers, [](const BufferCode& buffer) { return buffer.copies > 1; });
+  const Tasks tasks(job, std::min({kMostPartialTasks, kMostPartialBytes / stride, for_members}),
+                    bins ? kCostOfPartialByte * static_cast<double>(stride) : 0);
 
   Scratch scratch;
   auto* partials = static_cast<std::byte*>(scratch.Take(stride * tasks.count()));
@@ -92,11 +103,17 @@ class Tasks {
     for (int64_t task = begin; task < end; ++task) {
       std::byte* partial = partials + task * stride;
       for (const BufferCode& buffer : buffers) {
-        FillIdentity(buffer.combine, buffer.dtype, partial, size_of(buffer));
+        FillIdentity(buffer.combine, buffer.dtype, partial, size_of(buffer) * buffer.copies);
         worker.SetPartial(buffer, partial);
         partial += bytes_of(buffer);
       }
       worker.Run(tasks.Start(task), tasks.Start(task + 1));
+      for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
+        partial -= bytes_of(*buffer);
+        if (buffer->copies == 1) continue;
+        CombinePartials(buffer->combine, buffer->dtype, partial, buffer->copies,
+                        array_of(*buffer).bytes, partial, size_of(*buffer));
+      }
     }
   };
   tasks.count() == 1 ? run(0, 1) : ParallelFor(tasks.count(), run);
@@ -111,6 +128,9 @@ class Tasks {
 
 [[gnu::flatten]] absl::Status Execute(const LaunchCode& code, LaunchCall& call) {
   Job job(code, call);
+  std::optional<Cohorts> cohorts;
+  if (code.cohorts != nullptr && cohorts.emplace(FindCohorts(code, call)).blocks != nullptr)
+    job.cohorts = &*cohorts;
   if (!code.partials.empty()) {
     RunTasksWithPartials(job);
   } else if (job.IsSmall()) {

@@ -8,6 +8,7 @@
 
 #include "absl/types/span.h"
 #include "tensorwise/jit/backend.h"
+#include "tensorwise/jit/cpu/cohorts.h"
 #include "tensorwise/jit/cpu/launch_code.h"
 
 namespace tensorwise::jit::cpu {
@@ -58,6 +59,8 @@ class Job {
 
   const LaunchCode& code;
   LaunchCall& call;
+  // If not null, tasks start at the start of a block of these.
+  const Cohorts* cohorts = nullptr;
   // The size of an allocation that failed, or 0.
   std::atomic<int64_t> refused_bytes = 0;
 

@@ -28,7 +28,8 @@ BufferCode Describe(const Launch& launch, BufferId id) {
           buffer.dtype,
           buffer.combine,
           buffer.array,
-          buffer.home ? BufferWord(launch, buffer.home) : -1};
+          buffer.home ? BufferWord(launch, buffer.home) : -1,
+          buffer.lanes};
 }
 
 StageCode Describe(const Launch& launch, const Stage& stage, const StageKernels<KernelId>& made,
@@ -40,6 +41,14 @@ StageCode Describe(const Launch& launch, const Stage& stage, const StageKernels<
                  {stage.extent.factor, launch.IndexOf(stage.extent.domain)},
                  stage.IsSweep() ? stage.chunk_length : INT64_MAX};
   for (BufferId id : stage.combined) code.combined.push_back(Describe(launch, id));
+  ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
+    for (const Action& action : body.actions) {
+      if (!action.slot) continue;
+      const BufferCode buffer = Describe(launch, action.buffer);
+      if (!std::ranges::count(code.scattered, buffer.word, &BufferCode::word))
+        code.scattered.push_back(buffer);
+    }
+  });
   for (const auto& [domain, amount] : stage.cost) {
     AddTo(code.cost,
           {std::llround(std::min<double>(amount, kGreatestFactor)), launch.IndexOf(domain)});
@@ -66,6 +75,7 @@ LaunchCode::LaunchCode(const Launch& launch, const LaunchSchedules& schedules,
                        absl::Span<const KernelFunction> functions)
     : words(FrameWords(launch)),
       schedule_scratch_bytes(schedules.scratch_bytes),
+      longest_in_cohorts(schedules.longest_in_cohorts),
       revisits(launch.revisits),
       rates(launch.stages.size() + 1) {
   std::vector<BufferCode>* by_storage[] = {&arrays, &partials, &block_scratch, &loop_scratch};
@@ -73,6 +83,10 @@ LaunchCode::LaunchCode(const Launch& launch, const LaunchSchedules& schedules,
     const BufferCode buffer = Describe(launch, id);
     by_storage[static_cast<int>(launch.buffers[id].storage)]->push_back(buffer);
     if (buffer.per_member && buffer.home < 0) AddTo(footprint, buffer.bytes);
+  }
+  if (schedules.cohorts) cohorts = functions[schedules.cohorts.index];
+  for (const auto& [domain, bytes] : schedules.cohort_bytes) {
+    AddTo(cohort_bytes, {std::llround(bytes), launch.IndexOf(domain)});
   }
   for (size_t i = 0; i < launch.stages.size(); ++i) {
     const StageCode& stage =
@@ -97,6 +111,8 @@ LaunchCode::LaunchCode(const Launch& launch, const LaunchSchedules& schedules,
     }
   }
   blind = block_scratch.empty() && std::ranges::all_of(launch.stages, &Stage::blind);
+  // Only sweeps make lists, which limit a block.
+  if (std::ranges::none_of(launch.stages, &Stage::IsSweep)) most_block_members *= kLanes;
   longest_small = LongestSmall(*this);
 }
 

@@ -34,6 +34,8 @@ struct BufferCode {
   ArrayId array;
   // The word of the buffer's home, or -1.
   int home;
+  // Of a histogram. `bytes` counts them all.
+  int copies;
 };
 
 struct StreamCode {
@@ -46,6 +48,8 @@ struct StageCode : StageKernels<KernelFunction> {
   Measure extent;
   int64_t chunk_length;
   std::vector<BufferCode> combined;
+  // The histograms that it adds to.
+  std::vector<BufferCode> scattered;
   // For each member.
   std::vector<Measure> cost;
   // What a chunk prefetches, as many as the launch has: each that it does not touch is replaced by
@@ -66,11 +70,18 @@ struct LaunchCode {
   std::vector<BufferCode> loop_scratch;
   int64_t schedule_scratch_bytes;
 
+  // Null if there is no such kernel. Its scratch is the sum of the measures, at the longest
+  // lengths.
+  KernelFunction cohorts = nullptr;
+  std::vector<int64_t> longest_in_cohorts;
+  std::vector<Measure> cohort_bytes;
+
   // For each member: the cost of all stages, and the bytes that they touch.
   std::vector<Measure> cost;
   std::vector<Measure> footprint;
   // A member is long if it passes one of these lengths of a domain. Sweeps cut it into chunks.
   std::vector<Measure> longest_whole;
+  int64_t most_block_members = kMostBlockMembers;
   // Whether all members can be one block, since no stage minds where they end.
   bool blind = false;
   // Fewer than kLanes members, with no domain longer than this, are too little work to divide among

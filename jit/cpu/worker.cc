@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <mutex>
 
+#include "tensorwise/jit/cpu/lookahead.h"
 #include "tensorwise/jit/cpu/partials.h"
 #include "tensorwise/jit/cpu/threads.h"
 
@@ -15,19 +17,64 @@ constexpr double kRevisitedBytes = 32 << 10;
 constexpr double kStreamedBytes = 64 << 10;
 // How far ahead of itself a sweep prefetches, unless it is for the next block (mse/big).
 constexpr int64_t kAheadBytes = 8192;
+constexpr int64_t kCohortsBetweenPrefetches = 8;
+// Copies of a histogram for one long member.
+constexpr int64_t kMostHistograms = 256;
 
 }  // namespace
 
 void Worker::Run(int64_t begin, int64_t end) {
+  if (job_.cohorts != nullptr) return RunCohorts(begin, end);
   frame_.LoadRate(code_.stages.size());
-  int64_t most = kMostBlockMembers;
+  int64_t most = code_.most_block_members;
   while (begin < end) {
     const int64_t count = code_.blind ? end - begin : BlockSize(begin, std::min(most, end - begin));
     if (!RunBlock(begin, count)) return FindFault(begin, begin + count);
     begin += count;
-    most = std::min<int64_t>(kMostBlockMembers, 4 * count);
+    most = std::min(code_.most_block_members, 4 * count);
   }
   frame_.SaveRate(code_.stages.size());
+}
+
+[[gnu::noinline]] void Worker::RunCohorts(int64_t begin, int64_t end) {
+  int64_t bytes = 0;
+  for (const auto [factor, domain] : code_.cohort_bytes) {
+    bytes += factor * (domain < 0 ? 1
+                                  : std::min(code_.longest_in_cohorts[domain],
+                                             job_.call.domains[domain]->max_length()));
+  }
+  for (; begin < end; begin += kCohortBlock) {
+    const CohortBlock& block = (*job_.cohorts->blocks)[begin / kCohortBlock];
+    const int64_t stop = std::min(end, begin + kCohortBlock);
+    frame_.Enter(begin, 0);
+    frame_.Point(kScratchWord, frame_.Take(bytes));
+    frame_.Point(kCohortLayoutWord, job_.cohorts->layout.data());
+    if (frame_.failed()) return;
+    frame_[kCountWord] = stop - begin;
+    // Cohorts read their block in no order that the processor could foresee.
+    const int64_t rows = std::ssize(block.rows);
+    const int64_t step =
+        kCohortsBetweenPrefetches * job_.cohorts->layout[0] / int64_t{sizeof(CohortRow)};
+    Lookahead next(rows / step + 1);
+    for (const BufferCode& buffer : code_.arrays) {
+      const auto [each, domain] = buffer.bytes;
+      auto at = [&, each = each, domain = domain](int64_t member) {
+        return frame_.Follow(buffer.word, each,
+                             job_.Offset(domain, std::min(member, job_.call.members)));
+      };
+      if (buffer.per_member) next.Add(at(stop), at(stop + kCohortBlock));
+    }
+    for (int64_t row = 0; row < rows; row += step) {
+      frame_.Point(kListWord, block.rows.data() + row);
+      frame_.Point(kListEndWord, block.rows.data() + std::min(rows, row + step));
+      Call(code_.stages[0], code_.cohorts, static_cast<int>(code_.stages.size()));
+      next.Step();
+    }
+    for (const uint16_t loner : block.loners) {
+      if (!frame_.failed()) RunBlock(begin + loner, 1);
+    }
+    if (frame_.failed()) return FindFault(begin, stop);
+  }
 }
 
 void Worker::RunSmall() {
@@ -118,7 +165,7 @@ int Worker::RunStage(const StageCode& stage) {
     }
     if (stage.pieces && all_at_most(kLongestInPieces)) {
       const int64_t bytes = (count + rows / kLanes + kLanes) * int64_t{sizeof(Piece)};
-      if (MakeList(stage, stage.list_pieces, pieces_by_, kPiecesWord, bytes)) {
+      if (MakeList(stage, stage.list_pieces, pieces_by_, kListWord, bytes)) {
         Call(stage, stage.pieces);
         if (stage.fold) Call(stage, stage.fold);
       }
@@ -148,6 +195,21 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length) {
     partials.push_back(
         static_cast<std::byte*>(frame_.Take(SaturatingProduct(buffer.bytes.factor, chunks))));
   }
+  // A run of chunks has histograms of its own, if it is long enough to repay them.
+  int64_t runs = chunks;
+  for (const BufferCode& buffer : stage.scattered) {
+    runs = std::clamp<int64_t>(length / buffer.bytes.factor, 1, std::min(runs, kMostHistograms));
+  }
+  absl::InlinedVector<std::byte*, 4> histograms;
+  for (const BufferCode& buffer : stage.scattered) {
+    if (runs == 1) break;
+    auto* all = static_cast<std::byte*>(frame_.Take(buffer.bytes.factor * (runs + 1)));
+    if (all == nullptr) return;
+    // The first has what came before.
+    std::memcpy(all, frame_.Follow(buffer.word, 0, 0), buffer.bytes.factor);
+    std::memset(all + buffer.bytes.factor, 0, buffer.bytes.factor * runs);
+    histograms.push_back(all);
+  }
   if (frame_.failed()) return;
   // The cache forgets a long member between sweeps, so each prefetches for itself.
   const bool prefetch = !stage.chunk_streams.empty();
@@ -160,7 +222,13 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length) {
     Frame& frame = helper.frame_;
     frame.Join(frame_);
     if (prefetch) frame.LoadRate(index);
-    for (int64_t chunk = begin; chunk < end && !frame.failed(); ++chunk) {
+    const int64_t each = (chunks - 1) / runs + 1;
+    for (int64_t chunk = begin * each; chunk < std::min(end * each, chunks) && !frame.failed();
+         ++chunk) {
+      for (size_t i = 0; i < histograms.size(); ++i) {
+        const BufferCode& buffer = stage.scattered[i];
+        frame.Point(buffer.word, histograms[i] + (chunk / each + 1) * buffer.bytes.factor);
+      }
       frame[kBeginWord] = chunk * stage.chunk_length;
       frame[kEndWord] = frame[kBeginWord] + stage.chunk_length;
       for (size_t i = 0; i < partials.size(); ++i) {
@@ -180,7 +248,7 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length) {
     frame_[kCulpritWord] = frame[kCulpritWord];
   };
   const bool big = job_.Sum(stage.cost, member, frame_.end()) >= kFewestTasks * kTaskCost;
-  big ? ParallelFor(chunks, run) : run(0, chunks);
+  big ? ParallelFor(runs, run) : run(0, runs);
   if (frame_.failed()) return;
 
   for (size_t i = 0; i < partials.size(); ++i) {
@@ -188,6 +256,12 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length) {
     const int64_t bytes = buffer.bytes.factor;
     CombinePartials(buffer.combine, buffer.dtype, partials[i], chunks, bytes,
                     frame_.Follow(buffer.word, bytes, member), bytes / SizeOf(buffer.dtype));
+  }
+  for (size_t i = 0; i < histograms.size(); ++i) {
+    const BufferCode& buffer = stage.scattered[i];
+    const int64_t bytes = buffer.bytes.factor;
+    CombinePartials(Op::kAdd, buffer.dtype, histograms[i], runs + 1, bytes,
+                    frame_.Follow(buffer.word, 0, 0), bytes / SizeOf(buffer.dtype));
   }
 }
 

@@ -24,6 +24,7 @@ class Worker {
   void RunSmall();
 
  private:
+  void RunCohorts(int64_t begin, int64_t end);
   int64_t BlockSize(int64_t first, int64_t most) const;
   bool HasLongMember(int64_t begin, int64_t end) const;
   bool RunBlock(int64_t first, int64_t count);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <map>
 
 #include "tensorwise/nested/status.h"
@@ -12,14 +13,17 @@ namespace {
 using ops::Literal;
 using ops::Op;
 
+// Elements further apart are gathered.
+constexpr int kWidestStep = 4;
+
 // Drops the instructions that nothing needs. Uses follow definitions, so one backward pass will do.
 void RemoveDead(Kernel& kernel, Block& block, std::vector<bool>& needed) {
   for (auto id = block.rbegin(); id != block.rend(); ++id) {
     Instruction& it = kernel.instructions[*id];
     RemoveDead(kernel, it.body, needed);
-    const bool acts = it.opcode == Opcode::kStore || it.opcode == Opcode::kPrefetch ||
-                      it.opcode == Opcode::kWrite || it.opcode == Opcode::kBreak ||
-                      !it.callee.empty() || !it.body.empty();
+    const bool acts = it.opcode == Opcode::kStore || it.opcode == Opcode::kAddAt ||
+                      it.opcode == Opcode::kPrefetch || it.opcode == Opcode::kWrite ||
+                      it.opcode == Opcode::kBreak || !it.callee.empty() || !it.body.empty();
     if (acts) needed[id->index] = true;
     if (!needed[id->index]) continue;
     for (InstructionId operand : it.operands) needed[operand.index] = true;
@@ -114,7 +118,11 @@ Register LoopBuilder::Simplify(Op op, DType result, absl::Span<const Register> o
       if (b == 0) return operands[0];
       break;
     case Op::kAnd:
-      if (b == -1) return operands[0];
+      if (b == (result == DType::kBool ? 1 : -1)) return operands[0];
+      if (result == DType::kBool && a == 1) return operands[1];
+      break;
+    case Op::kOr:
+      if (result == DType::kBool && (a || b)) return operands[a == 0 || b == 1 ? 1 : 0];
       break;
     case Op::kLess:
       if (operands[0].id == operands[1].id && LanesOf(operands[0]) == 1) return Constant({});
@@ -242,7 +250,59 @@ void LoopBuilder::Store(const Memory& memory, Register index, Register value, Re
   AddHere(Make(Opcode::kStore, value.dtype, LanesOf(value), {value, base, rest, mask}));
 }
 
+std::optional<std::pair<Register, int>> LoopBuilder::Spacing(Register indices) {
+  if (LanesOf(indices) == 1) return std::pair(indices, 0);
+  const Instruction it = At(indices);
+  auto operand = [&](int i) { return Register{this, it.operands[i].index, indices.dtype}; };
+  if (it.opcode == Opcode::kSplat) return std::pair(operand(0), 0);
+  if (it.opcode == Opcode::kIota) return std::pair(Constant({it.dtype}), 1);
+  if (it.opcode != Opcode::kPrimitive ||
+      (it.op != Op::kAdd && it.op != Op::kSubtract && it.op != Op::kMultiply)) {
+    return std::nullopt;
+  }
+  const auto a = Spacing(operand(0));
+  const auto b = a ? Spacing(operand(1)) : std::nullopt;
+  if (!a || !b) return std::nullopt;
+  int64_t step = it.op == Op::kAdd ? a->second + b->second : a->second - b->second;
+  if (it.op == Op::kMultiply && (a->second != 0 || b->second != 0)) {
+    const int64_t factor = b->second == 0 ? IntegerOf(b->first).value_or(INT64_MAX) : INT64_MAX;
+    step = a->second * std::clamp<int64_t>(factor, -kWidestStep - 1, kWidestStep + 1);
+    if (b->second != 0) return std::nullopt;
+  }
+  if (std::abs(step) > kWidestStep) return std::nullopt;
+  return std::pair(Primitive(it.op, it.dtype, {a->first, b->first}), static_cast<int>(step));
+}
+
+Register LoopBuilder::Gather(const Memory& memory, Register indices, Register mask) {
+  const int lanes = LanesOf(indices);
+  const auto spacing = Spacing(indices);
+  if (lanes == 1 || !spacing || spacing->second == 0) return Load(memory, indices, lanes, mask);
+  const auto [first, step] = *spacing;
+  if (step == 1) return Load(memory, first, lanes, mask);
+  // One wider load has them all. It touches nothing between them.
+  const int apart = std::abs(step);
+  auto turned = [&, step = step](int lane) { return step > 0 ? lane : lanes - 1 - lane; };
+  const Register none = Splat(Constant({DType::kBool, 0}), lanes);
+  if (!Exists(mask) && apart > 1) mask = Splat(Constant({DType::kBool, 1}), lanes);
+  if (Exists(mask)) {
+    mask = Shuffle(mask, none, lanes * apart,
+                   [&](int lane) { return lane % apart == 0 ? turned(lane / apart) : lanes; });
+  }
+  const Register wide = Load(memory, first + turned(0) * step, lanes * apart, mask);
+  return Shuffle(wide, wide, lanes, [&](int lane) { return turned(lane) * apart; });
+}
+
+void LoopBuilder::AddAt(const Memory& memory, Register indices, Register values, Register mask) {
+  AddHere(
+      Make(Opcode::kAddAt, values.dtype, LanesOf(values), {values, memory.base, indices, mask}));
+}
+
 Register LoopBuilder::Lookup(Register table, Register indices) {
+  // Targets permute nothing narrower.
+  if (table.dtype == DType::kBool) return Lookup(Convert(table, DType::kInt32), indices) == 1;
+  if (SizeOf(table.dtype) < 4 && IsInteger(table.dtype)) {
+    return Convert(Lookup(Convert(table, DType::kInt32), indices), table.dtype);
+  }
   return AddPure(Make(Opcode::kLookup, table.dtype, LanesOf(table), {table, indices}));
 }
 

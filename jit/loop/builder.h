@@ -83,6 +83,12 @@ class LoopBuilder final : public ops::ScalarBuilder {
 
   Register Load(const Memory& memory, Register index, int lanes = 1, Register mask = {});
   void Store(const Memory& memory, Register index, Register value, Register mask = {});
+  // Lane k is the element at `indices[k]`, but where `mask`, if given, leaves it out. Indices that
+  // are known to be evenly and closely spaced need no gather.
+  Register Gather(const Memory& memory, Register indices, Register mask);
+  // For such indices: that of lane 0, and the step.
+  std::optional<std::pair<Register, int>> Spacing(Register indices);
+  void AddAt(const Memory& memory, Register indices, Register values, Register mask);
   // Lane k is `table[indices[k]]`, for int32 indices below its lanes.
   Register Lookup(Register table, Register indices);
   void Prefetch(const Memory& memory, Register index, bool soon);

@@ -18,10 +18,14 @@ Register Cursor::Start(const Size& size, Register member, int lanes, Register ma
   return builder_.Load(offsets, member, lanes, mask) * size.factor;
 }
 
-Register Cursor::Member() { return Start(Size(), member_, AcrossMembers() ? across_.lanes : 1); }
+Register Cursor::Member() {
+  if (Exists(cohort_)) return cohort_;
+  return Start(Size(), member_, AcrossMembers() ? across_.lanes : 1);
+}
 
 Register Cursor::Extent(const Size& size) {
   if (size.IsFixed()) return builder_.Integer(size.factor);
+  if (Exists(cohort_)) return lengths_.at(size.domain) * size.factor;
   const Size domain{1, size.domain};
   const int lanes = AcrossMembers() ? across_.lanes : 1;
   const Register mask = AcrossMembers() ? Mask() : Register();
@@ -51,6 +55,7 @@ Memory Cursor::MemoryOf(BufferId buffer) {
 
 Cursor::Place Cursor::Locate(BufferId id, const Address& address) {
   const Buffer& buffer = launch_.buffers[id];
+  if (InCohort(buffer)) return {Position(address) * across_.lanes, builder_.Integer(1), 0, 1};
   Place place{.row = buffer.per_member ? Start(buffer.size, member_) : builder_.Integer(0),
               .active = across_.active};
   if (AcrossMembers() && buffer.per_member) {
@@ -102,6 +107,35 @@ Register Cursor::Load(BufferId buffer, const Address& address, Register picks) {
   return builder_.Shuffle(rows, rows, across_.lanes, [&](int lane) {
     return lane * place.width + static_cast<int>(place.column);
   });
+}
+
+Register Cursor::Gather(BufferId id, Register offset, Register ok) {
+  const Buffer& buffer = launch_.buffers[id];
+  const Memory memory = MemoryOf(id);
+  const int lanes = across_.lanes;
+  if (InCohort(buffer)) {
+    // Such a buffer is short, and always has a first element.
+    const Register row = Select(ok, offset, 0) * lanes;
+    if (builder_.LanesOf(row) == 1) return builder_.Load(memory, row, lanes);
+    const Register indices = Convert(row, DType::kInt32) + builder_.Iota(DType::kInt32, lanes);
+    return builder_.Load(memory, indices, lanes);
+  }
+  // A cohort's spare lanes repeat a member, and must get what it gets.
+  const Register used = Exists(cohort_) ? Register() : Mask();
+  const Register start = !buffer.per_member ? builder_.Integer(0)
+                         : AcrossMembers()  ? Start(buffer.size, member_, lanes, used)
+                                            : Start(buffer.size, member_);
+  const Register index = start + offset;
+  const int wanted = builder_.LanesOf(index);
+  auto load = [&] { return builder_.Gather(memory, index, wanted > 1 ? used : Register()); };
+  if (builder_.IntegerOf(ok) == 1) return load();
+  if (builder_.LanesOf(ok) == 1) {
+    const Register value =
+        builder_.Local(builder_.Splat(builder_.Constant({buffer.dtype}), wanted));
+    builder_.If(ok, [&] { builder_.Write(value, load()); });
+    return builder_.Read(value);
+  }
+  return builder_.Gather(memory, builder_.Splat(index, lanes), Exists(used) ? ok & used : ok);
 }
 
 void Cursor::Store(BufferId buffer, const Address& address, Register value) {

@@ -38,6 +38,10 @@ class Cursor {
   bool AcrossMembers() const { return across_.lanes > 1 && !across_.variable; }
   // None if all lanes are in use.
   Register Mask() { return builder_.FirstLanes(across_.active, across_.lanes); }
+  // From now on the lanes are these members, which have the same lengths, and each buffer that they
+  // own has a vector for each element.
+  void SetCohort(Register members) { cohort_ = members; }
+  void SetLength(const Domain& domain, Register length) { lengths_[domain] = length; }
 
   // Where `member` starts, among members of that size. Likewise for the `lanes` members from it,
   // or for a vector of members.
@@ -49,6 +53,8 @@ class Cursor {
   Register Position(const Address& address);
   // If given, `picks` says how many steps along each lane is, in place of 0, 1, 2, ...
   Register Load(BufferId buffer, const Address& address, Register picks = {});
+  // The element at `offset` in each lane's member, or merely some value where `ok` is false.
+  Register Gather(BufferId buffer, Register offset, Register ok);
 
   // Stores take effect by the next Flush, which writes rows whole where it can.
   void Store(BufferId buffer, const Address& address, Register value);
@@ -86,12 +92,15 @@ class Cursor {
   Place Locate(BufferId buffer, const Address& address);
   Register Indices(const Place& place, Register picks = {});
   Register RowMask(const Place& place);
+  bool InCohort(const Buffer& buffer) const { return Exists(cohort_) && IsOwnedByMember(buffer); }
 
   LoopBuilder& builder_;
   const Launch& launch_;
   Register member_;
   absl::flat_hash_map<VariableId, Register> variables_;
   Across across_;
+  Register cohort_;
+  absl::flat_hash_map<Domain, Register> lengths_;
   Register overrun_;
   absl::flat_hash_map<BufferId, Register> fences_;
   absl::flat_hash_map<BufferId, Register> held_;

@@ -18,11 +18,13 @@ enum FrameWord : int {
   kEndWord,
   // The address of the schedule's scratch.
   kScratchWord,
-  // The addresses at which the list of pieces starts and ends.
-  kPiecesWord,
-  kPiecesEndWord,
+  // The addresses at which the list of pieces or of cohorts starts and ends.
+  kListWord,
+  kListEndWord,
   // The address of a byte for each of the block's packed rows: its member, within the block.
   kRowMembersWord,
+  // The address of int64s: the bytes from one cohort to the next, and to its row for each domain.
+  kCohortLayoutWord,
   // 0 until a check fails. Then the check's term number plus 1, and its culprit's bits.
   kFaultWord,
   kCulpritWord,

@@ -10,9 +10,9 @@ namespace tensorwise::jit {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant", "iota",  "frame", "primitive", "rarely",   "splat", "shuffle",
-    "lookup",   "any",   "load",  "store",     "prefetch", "fence", "call",
-    "do",       "local", "read",  "write",     "for",      "break", "if"};
+    "constant", "iota", "frame", "primitive", "rarely",   "splat", "shuffle", "lookup",
+    "any",      "load", "store", "add_at",    "prefetch", "fence", "call",    "do",
+    "local",    "read", "write", "for",       "break",    "if"};
 static_assert(std::size(kOpcodeNames) == static_cast<size_t>(Opcode::kIf) + 1);
 
 void Print(const Kernel& kernel, const Block& block, int depth, std::string& text) {
@@ -51,6 +51,7 @@ void VerifyLanes(const Kernel& kernel, const Instruction& it) {
         break;
       case Opcode::kLoad:
       case Opcode::kStore:
+      case Opcode::kAddAt:
         TW_CHECK(lanes == 1 || lanes == it.lanes);
         break;
       default:

@@ -33,6 +33,8 @@ enum class Opcode : uint8_t {
                // vector. Lanes that the mask leaves out touch no memory, and read as 0.
                // `bits` is 1 if the kernel may have written them.
   kStore,      // (value, base, index, [mask]), likewise. Of lanes that collide, the last wins.
+  kAddAt,      // (values, base, int32 indices, [mask]): by the kernel's end, adds each lane to
+               // base[its index]. Integers are 0 or 1, and threads may share their memory.
   kPrefetch,   // (base, index): brings base[index], or any address, into cache level `bits`.
   kFence,      // Does nothing. Marks a place that some loads must follow.
   kCall,       // (scalars...): the back end's own function `callee`, which may have effects.

@@ -17,7 +17,9 @@ std::vector<const Action*> ActionsOf(const Body& body, ActionKind kind) {
 }
 
 Register NestEmitter::Evaluate(TermId term) {
-  if (const auto found = substitutes_.find(term); found != substitutes_.end()) return found->second;
+  if (const auto found = substitutes_.find(term);
+      found != substitutes_.end() && Exists(found->second))
+    return found->second;
   if (const auto found = values_.find(term); found != values_.end()) return found->second;
   const Register value = Compute(term);
   return values_[term] = value;
@@ -32,6 +34,8 @@ Register NestEmitter::Compute(TermId id) {
       return builder_.Constant(term.literal);
     case TermKind::kLoad:
       return cursor_.Load(term.buffer, term.address);
+    case TermKind::kGather:
+      return cursor_.Gather(term.buffer, PositionOf(term.address) + operands[0], operands[1]);
     case TermKind::kPosition:
       return PositionOf(term.address);
     case TermKind::kMemberIndex:
@@ -41,7 +45,7 @@ Register NestEmitter::Compute(TermId id) {
     case TermKind::kMap:
       return ops::Expand(term.op, term.dtype, operands);
     case TermKind::kCheck:
-      Check(id, operands[1], operands[2]);
+      if (!guessing_) Check(id, operands[1], operands[2]);
       return operands[0];
     default:
       TW_UNREACHABLE();  // Reductions have been substituted.
@@ -64,7 +68,9 @@ Register NestEmitter::Find(Register found) {
   Register place = place_in_member_;
   if (!Exists(place)) {
     const Register first = cursor_.ValueOf(stage_->sweep().variable) - ChunkBegin();
-    place = Convert(first, DType::kInt32) + builder_.Iota(DType::kInt32, cursor_.across().lanes);
+    place = Convert(first, DType::kInt32);
+    if (!cursor_.AcrossMembers())
+      place = place + builder_.Iota(DType::kInt32, cursor_.across().lanes);
   }
   return Select(found, Convert(place, DType::kUInt32), -1);
 }
@@ -74,20 +80,21 @@ DType NestEmitter::LanesType(const Action& action) const {
 }
 
 Register NestEmitter::Conclude(const Action& action, Register folded) {
-  if (!action.finds) return folded;
+  if (!action.finds) return Convert(folded, launch_.terms[action.result].dtype);
   const Register place = Convert(Convert(folded, DType::kInt32), DType::kInt64);
   return Convert(Select(folded == -1, place, place + ChunkBegin()), DType::kUInt64);
 }
 
 void NestEmitter::Check(TermId id, Register ok, Register culprit) {
-  Register failed = builder_.Splat(ok ^ 1, cursor_.across().lanes);
+  Register failed = ok ^ 1;
   if (const Register mask = cursor_.Mask(); Exists(mask)) failed = failed & mask;
-  builder_.If(builder_.Any(failed), [&] { Fail(id, failed, culprit); });
+  builder_.If(builder_.Any(failed),
+              [&] { Fail(id, builder_.Splat(failed, cursor_.across().lanes), culprit); });
 }
 
 int NestEmitter::CostOfTurn(const Loop& loop) const {
   int cost = 0;
-  for (const Action& action : loop.body.actions) cost += 1 + launch_.terms[action.value].cost;
+  for (TermId operand : loop.body.Operands()) cost += 1 + launch_.terms[operand].cost;
   return cost;
 }
 
@@ -185,11 +192,14 @@ std::vector<Register> NestEmitter::RunBody(const Body& body) {
   }
 
   // Every value comes before any store, since a result may hold one of their operands.
-  values_.clear();
+  Forget();
   std::vector<Register> values;
-  values.reserve(body.actions.size());
-  for (const Action& action : body.actions) values.push_back(Evaluate(action.value));
-  values_.clear();
+  std::vector<Register> slots;
+  for (const Action& action : body.actions) {
+    values.push_back(Evaluate(action.value));
+    slots.push_back(action.slot ? Evaluate(action.slot) : Register());
+  }
+  Forget();
   std::vector<Register> reduced;
   for (size_t i = 0; i < values.size(); ++i) {
     const Action& action = body.actions[i];
@@ -197,14 +207,22 @@ std::vector<Register> NestEmitter::RunBody(const Body& body) {
         (action.kind == ActionKind::kAccumulate && cursor_.AcrossMembers())) {
       reduced.push_back(action.finds ? Find(values[i]) : values[i]);
     } else {
-      Perform(action, values[i]);
+      Perform(action, values[i], slots[i]);
     }
   }
   cursor_.Flush();
   return reduced;
 }
 
-void NestEmitter::Perform(const Action& action, Register value) {
+void NestEmitter::Perform(const Action& action, Register value, Register slot) {
+  if (action.kind == ActionKind::kScatter) {
+    const int lanes = cursor_.across().lanes;
+    if (const Buffer& buffer = launch_.buffers[action.buffer]; lanes > 1) {
+      slot = slot + (builder_.Iota(slot.dtype, lanes) & (buffer.lanes - 1)) * buffer.size.factor;
+    }
+    return builder_.AddAt(cursor_.MemoryOf(action.buffer), builder_.Splat(slot, lanes),
+                          builder_.Splat(value, lanes), cursor_.Mask());
+  }
   if (action.kind == ActionKind::kAccumulate) {
     cursor_.Order(action.buffer);
     value = Combine(action.op, cursor_.Load(action.buffer, action.address), value);

@@ -32,7 +32,7 @@ class NestEmitter {
   void SetStage(const Stage& stage) { stage_ = &stage; }
   Cursor& cursor() { return cursor_; }
 
-  // From now on, `term` is `value`.
+  // From now on, `term` is `value`. None undoes it.
   void Substitute(TermId term, Register value) { substitutes_[term] = value; }
   // From now on, the sweep's variable counts packed rows, and this is the place in the member.
   void SetPlaceInMember(Register place) { place_in_member_ = place; }
@@ -61,10 +61,12 @@ class NestEmitter {
   // Runs when `failed` holds in some lane.
   virtual void Fail(TermId check, Register failed, Register culprit) = 0;
   // An action that writes to its buffer.
-  virtual void Perform(const Action& action, Register value);
+  virtual void Perform(const Action& action, Register value, Register slot);
 
   // Runs [begin, end) of a loop through ForTurns. Gives the lanes of each of its reductions.
   std::vector<Register> Reduce(const Loop& loop, Register begin, Register end);
+  // Drops the values that Evaluate has remembered.
+  void Forget() { values_.clear(); }
   // In the units of Term::cost, without any inner loops.
   int CostOfTurn(const Loop& loop) const;
   // The first lane of `values` in which `wanted` holds.
@@ -76,6 +78,8 @@ class NestEmitter {
   Cursor cursor_;
   // The condition of the latest action that finds.
   Register found_;
+  // Whether terms are being evaluated only to prefetch, and so are not checked.
+  bool guessing_ = false;
 
  private:
   Register Compute(TermId id);

@@ -12,19 +12,15 @@ namespace {
 // instructions (mse/tiny against mse/medium).
 constexpr double kMemberCost = 24;
 
+// It takes its lanes one at a time.
+constexpr double kScatterCost = 24;
+
 using Nest = absl::Span<const Loop* const>;
 
 void AddTo(Polynomial& polynomial, const Size& size, double amount) {
   auto entry = std::ranges::find(polynomial, size.domain, &Polynomial::value_type::first);
   if (entry == polynomial.end()) entry = polynomial.emplace(entry, size.domain, 0);
   entry->second += amount * static_cast<double>(size.factor);
-}
-
-std::vector<TermId> ValuesOf(const Body& body) {
-  std::vector<TermId> values;
-  values.reserve(body.actions.size());
-  for (const Action& action : body.actions) values.push_back(action.value);
-  return values;
 }
 
 // Calls `visit` with the buffer, which a position lacks, and the address of each access of a stage.
@@ -34,7 +30,7 @@ void ForEachAddress(const Launch& launch, const Stage& stage,
     for (const Action& action : body.actions) {
       if (action.kind != ActionKind::kReduce) visit(action.buffer, action.address, {});
     }
-    launch.terms.Walk(ValuesOf(body), [&](TermId id) {
+    launch.terms.Walk(body.Operands(), [&](TermId id) {
       const Term& term = launch.terms[id];
       if (term.buffer || !term.address.empty()) visit(term.buffer, term.address, id);
       return true;
@@ -42,9 +38,12 @@ void ForEachAddress(const Launch& launch, const Stage& stage,
   });
 }
 
+void AddOnce(auto& list, const auto& item) {
+  if (!std::ranges::count(list, item)) list.push_back(item);
+}
+
 void FindFlatness(const Launch& launch, Stage& stage) {
   const Loop& sweep = stage.sweep();
-  const Size& extent = launch.terms.ExtentOf(sweep.variable);
   bool flat = sweep.chunked;
   bool counts_rows = std::ranges::any_of(sweep.body.actions, &Action::finds);
   ForEachBody(sweep.body, [&](const Body&, Nest nest) {
@@ -56,15 +55,15 @@ void FindFlatness(const Launch& launch, Stage& stage) {
       flat &= stride.IsFixed();
       swept |= index.variable == sweep.variable;
     }
-    if (!id) {
-      counts_rows |= swept;
-    } else if (const Buffer& buffer = launch.buffers[id]; !buffer.per_member) {
-      flat &= !swept && buffer.storage != Storage::kPartial;
-    } else if (term && launch.terms[term].free.empty()) {
-      if (!std::ranges::count(stage.member_values, term)) stage.member_values.push_back(term);
+    const bool gathers = term && launch.terms[term].kind == TermKind::kGather;
+    if (!id || gathers) counts_rows |= swept;
+    if (!id) return;
+    if (const Buffer& buffer = launch.buffers[id]; !buffer.per_member) {
+      flat &= gathers || buffer.scattered || (!swept && buffer.storage != Storage::kPartial);
+    } else if (term && !gathers && launch.terms[term].free.empty()) {
+      AddOnce(stage.member_values, term);
     } else {
-      flat &= swept && address[0].first.variable == sweep.variable &&
-              address[0].second * extent == buffer.size;
+      flat &= !gathers && IsInRow(launch, sweep, id, address);
     }
   });
   stage.flat = flat;
@@ -125,11 +124,13 @@ void Estimate(const Launch& launch, Stage& stage) {
       if (is_float) AddTo(stage.flops, last, cost);
     };
     for (const Action& action : body.actions) {
-      count(nullptr, 1, action.kind != ActionKind::kStore && IsFloat(terms[action.value].dtype));
+      count(nullptr, action.slot ? kScatterCost : 1,
+            action.kind != ActionKind::kStore && IsFloat(terms[action.value].dtype));
     }
-    terms.Walk(ValuesOf(body), [&](TermId id) {
+    terms.Walk(body.Operands(), [&](TermId id) {
       const Term& term = terms[id];
       if (term.kind == TermKind::kLoad) count(&term.free, 1, false);
+      if (term.kind == TermKind::kGather) count(&term.free, kGatherCost, false);
       if (term.kind == TermKind::kMap) count(&term.free, ops::OpCost(term.op), IsFloat(term.dtype));
       return true;
     });
@@ -146,9 +147,7 @@ void Estimate(const Launch& launch, Stage& stage) {
 
 void ListDomains(Launch& launch) {
   auto add = [&](const Domain& domain) {
-    if (!domain.empty() && !std::ranges::count(launch.domains, domain)) {
-      launch.domains.push_back(domain);
-    }
+    if (!domain.empty()) AddOnce(launch.domains, domain);
   };
   for (const Buffer& buffer : launch.buffers) add(buffer.size.domain);
   for (const Stage& stage : launch.stages) {

@@ -13,10 +13,18 @@ Extents::Extents(const ops::Graph& graph) : symbol_phases_(graph.symbols.size())
     for (Dim dim : node.shape) {
       if (dim.symbol) phase = std::max(phase, FindPhase(graph, dim.symbol));
     }
-    const int wait = node.kind == ops::NodeKind::kBatchReduce ? 1 : 0;
-    for (ops::NodeId operand : node.operands) phase = std::max(phase, PhaseOf(operand) + wait);
+    for (ops::NodeId operand : node.operands) {
+      const bool waits = node.CombinesMembers() || (node.kind == ops::NodeKind::kRoutine &&
+                                                    !IsReadInPlace(graph[operand], node));
+      phase = std::max(phase, PhaseOf(operand) + (waits ? 1 : 0));
+    }
+    if (node.CombinesMembers() && !graph.keeps.empty()) {
+      phase = std::max(phase, PhaseOf(graph.keeps[0].condition) + 1);
+    }
     node_phases_.push_back(phase);
   }
+  // An extent that a branch requires may be in no node's shape.
+  for (ops::SymbolId id : graph.symbols.ids()) FindPhase(graph, id);
   in_members_ = Representatives(graph, true);
   in_shared_ = Representatives(graph, false);
 }

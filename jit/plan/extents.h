@@ -11,6 +11,12 @@
 
 namespace tensorwise::jit {
 
+// Whether a routine finds its operand in memory, with no launch to put it there.
+inline bool IsReadInPlace(const ops::Node& operand, const ops::Node& routine) {
+  return (operand.kind == ops::NodeKind::kInput || operand.kind == ops::NodeKind::kRoutine) &&
+         operand.per_member == routine.per_member;
+}
+
 class Extents {
  public:
   // Throws ProgramError if an extent would have to equal two different fixed ones.

@@ -1,8 +1,6 @@
 #include "tensorwise/jit/plan/lower.h"
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
 #include <utility>
 
 #include "tensorwise/nested/status.h"
@@ -16,50 +14,44 @@ using ops::Node;
 using ops::NodeId;
 using ops::NodeKind;
 
-// An index for each axis of a node. Where axes are joined into one loop, the last takes the loop's
-// index, past its own extent, and the others take 0.
-using Indices = absl::InlinedVector<Index, 4>;
-
-// The most copies of a result's expression that unrolling may make, and of anything in it.
-constexpr int64_t kMostCopies = 16;
+// The most copies that unrolling may make of anything in a result's expression.
 constexpr int64_t kMostNestedCopies = 128;
 // The most elements in a reduction's result for it to be worth a partial copy for each chunk.
 constexpr int64_t kMostColumns = 4096;
 
-// Axes that make one loop.
-struct Group {
-  int last_axis;
-  Size extent;
+// More would crowd the first cache.
+constexpr int64_t kMostCopiedBins = 512;
+
+// A position along one axis: an Index, or else the value of a `term`, which is in range where `ok`
+// holds.
+struct Coordinate : Index {
+  TermId term;
+  TermId ok;
+
+  friend bool operator==(const Coordinate&, const Coordinate&) = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Coordinate& at) {
+    return H::combine(std::move(state), at.variable, at.constant, at.term, at.ok);
+  }
 };
 
-AxisList AllAxes(const Node& node) {
-  AxisList axes(node.shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+// One for each axis of a node.
+using Indices = absl::InlinedVector<Coordinate, 4>;
+
+bool IsComputed(const Indices& indices) {
+  return std::ranges::any_of(indices, [](const Coordinate& at) { return bool{at.term}; });
 }
 
-// For each axis of a kReduce, its axis in the operand.
-AxisList KeptAxes(const Node& reduce) {
-  AxisList kept;
-  for (int axis = 0; kept.size() < reduce.shape.size(); ++axis) {
-    if (!std::ranges::count(reduce.axes, axis)) kept.push_back(axis);
-  }
-  return kept;
-}
-
-VariableSet VariablesOf(const Indices& indices) {
-  VariableSet variables;
-  for (const Index& index : indices) {
-    if (index.variable) variables.Add(index.variable);
-  }
-  return variables;
-}
-
-class Lowerer {
+class Lowerer : Grouping {
  public:
-  Lowerer(const ops::Graph& graph, const Extents& extents, const StoredNodes& stored,
+  Lowerer(const ops::Graph& graph, const Extents& extents, const StoredNodes& stored, Tuning tuning,
           Launch& launch)
-      : graph_(graph), extents_(extents), stored_(stored), launch_(launch), terms_(launch.terms) {}
+      : Grouping(graph, extents, stored, launch.per_member),
+        graph_(graph),
+        stored_(stored),
+        tuning_(tuning),
+        launch_(launch),
+        terms_(launch.terms) {}
 
   std::vector<Job> Run(absl::Span<const Root> roots) && {
     for (const Root& root : roots) AddJobs(root);
@@ -67,79 +59,91 @@ class Lowerer {
   }
 
  private:
-  Size SizeOf(ops::Dim dim) const { return Size::Of(extents_.Resolve(dim, launch_.per_member)); }
+  // Indices.
 
-  Size SizeOf(const Dims& shape) const {
-    Size size;
-    for (ops::Dim dim : shape) size = size * SizeOf(dim);
-    return size;
+  VariableSet VariablesOf(absl::Span<const Coordinate> indices) const {
+    VariableSet variables;
+    for (const Coordinate& at : indices) {
+      if (at.variable) variables.Add(at.variable);
+      if (!at.term) continue;
+      variables.Add(terms_[at.term].free);
+      variables.Add(terms_[at.ok].free);
+    }
+    return variables;
   }
 
+  VariableId NewVariable(const Size& extent, const VariableSet& taken) {
+    auto is_vast = [&](ops::SymbolId id) { return graph_.symbols[id].vast; };
+    return terms_.NewVariable(extent, taken, std::ranges::any_of(extent.domain, is_vast));
+  }
+
+  TermId Arithmetic(Op op, TermId a, TermId b) { return terms_.Map(op, terms_[a].dtype, {a, b}); }
+  TermId ValueOf(const Size& size) { return terms_.Position({{Index{.constant = 1}, size}}); }
+  TermId ValueOf(const Coordinate& at) {
+    return at.term ? at.term : terms_.Position({{at, Size()}});
+  }
+
+  TermId IsBelow(TermId index, const Size& extent) {
+    // A check has made the same comparison.
+    if (terms_[index].kind == TermKind::kCheck) index = terms_[index].operands[0];
+    const TermId place = terms_.Cast(index, DType::kUInt64);
+    return terms_.Map(Op::kLess, DType::kBool,
+                      {place, terms_.Cast(ValueOf(extent), DType::kUInt64)});
+  }
+
+  TermId AreInRange(const Indices& indices) {
+    TermId ok = terms_.True();
+    for (const Coordinate& at : indices) {
+      if (at.term) ok = Arithmetic(Op::kAnd, ok, at.ok);
+    }
+    return ok;
+  }
+
+  // An element is at the address of its plain indices, and then the offset of the computed ones.
   Address AddressOf(const Dims& shape, const Indices& indices) const {
     Address address;
     Size stride;
     for (size_t k = shape.size(); k-- > 0; stride = stride * SizeOf(shape[k])) {
-      if (indices[k] != Index()) address.insert(address.begin(), {indices[k], stride});
+      if (Index(indices[k]) != Index()) address.insert(address.begin(), {indices[k], stride});
     }
     return address;
   }
 
-  // Whether a reduction's few results are each a scalar of the member.
-  bool IsFew(const Node& node) const {
-    return SizeOf(node.shape).IsFixedAtMost(kMostCopies) &&
-           std::ranges::all_of(node.shape, [&](ops::Dim dim) {
-             return SizeOf(dim).IsFixedAtMost(kMostUnrolled) && SizeOf(dim).factor > 0;
-           });
-  }
-
-  // Whether one loop can stand for axis `a` of the node and axis `b` inside it.
-  bool Joinable(NodeId id, int a, int b) {
-    const std::tuple key(id, a, b);
-    if (const auto found = joinable_.find(key); found != joinable_.end()) return found->second;
-    const bool joinable = FindJoinable(id, a, b);
-    return joinable_[key] = joinable;
-  }
-
-  bool FindJoinable(NodeId id, int a, int b) {
-    const Node& node = graph_[id];
-    if (stored_.contains(id) || node.kind == NodeKind::kIota) return Adjacent(node, a, b);
-    if (node.kind == NodeKind::kView) {
-      const auto from_a = std::ranges::find(node.axes, a);
-      const auto from_b = std::ranges::find(node.axes, b);
-      if (from_a == node.axes.end() || from_b == node.axes.end()) return from_a == from_b;
-      return Joinable(node.operands[0], from_a - node.axes.begin(), from_b - node.axes.begin());
+  TermId OffsetOf(const Dims& shape, const Indices& indices) {
+    TermId offset = terms_.Integer(0);
+    Size stride;
+    for (size_t k = shape.size(); k-- > 0; stride = stride * SizeOf(shape[k])) {
+      if (!indices[k].term) continue;
+      offset =
+          Arithmetic(Op::kAdd, offset, Arithmetic(Op::kMultiply, indices[k].term, ValueOf(stride)));
     }
-    if (node.kind == NodeKind::kReduce) {
-      const AxisList kept = KeptAxes(node);
-      return !IsFew(node) && Adjacent(node, a, b) && Joinable(node.operands[0], kept[a], kept[b]);
+    return offset;
+  }
+
+  TermId PositionOf(const Dims& shape, const Indices& indices) {
+    const TermId plain = terms_.Position(AddressOf(shape, indices));
+    return Arithmetic(Op::kAdd, plain, OffsetOf(shape, indices));
+  }
+
+  // Only an axis short enough to be written out meets constants, so that a reduction's order does
+  // not depend on who asks for it.
+  Coordinate At(TermId index, TermId ok, const Size& extent) {
+    const Term& term = terms_[index];
+    if (term.kind == TermKind::kConstant && extent.IsFixedAtMost(kMostUnrolled) &&
+        term.literal.bits < static_cast<uint64_t>(extent.factor)) {
+      return {{.constant = term.literal.AsInteger()}};
     }
-    return std::ranges::all_of(node.operands, [&](NodeId part) { return Joinable(part, a, b); });
+    return {{}, index, ok};
   }
 
-  static bool Adjacent(const Node& node, int a, int b) {
-    return a < b && std::all_of(
-                        node.shape.begin() + a + 1, node.shape.begin() + b,
-                        [](ops::Dim dim) { return dim.IsOne(); });
-  }
+  // Jobs.
 
-  std::vector<Group> GroupAxes(NodeId id, const AxisList& axes) {
-    std::vector<Group> groups;
-    for (int axis : axes) {
-      const ops::Dim dim = graph_[id].shape[axis];
-      if (dim.IsOne()) continue;
-      if (!groups.empty() && Joinable(id, groups.back().last_axis, axis)) {
-        groups.back() = {axis, groups.back().extent * SizeOf(dim)};
-      } else {
-        groups.push_back({axis, SizeOf(dim)});
-      }
-    }
-    return groups;
-  }
-
-  // The loops over all elements of a node, and its indices in each unrolled copy of their body.
-  std::pair<Variables, std::vector<Indices>> LoopsOver(NodeId id, int64_t most_copies) {
-    const std::vector<Group> groups = GroupAxes(id, AllAxes(graph_[id]));
-    std::vector<Indices> copies = {Indices(graph_[id].shape.size())};
+  // The loops over all elements of nodes of one shape, and the indices in each unrolled copy of
+  // their body.
+  std::pair<Variables, std::vector<Indices>> LoopsOver(absl::Span<const NodeId> nodes,
+                                                       int64_t most_copies) {
+    const std::vector<Group> groups = GroupAxes(nodes, AllAxes(graph_[nodes[0]]));
+    std::vector<Indices> copies = {Indices(graph_[nodes[0]].shape.size())};
     std::vector<Group> looped;
     for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
       const int64_t room = std::min<int64_t>(kMostUnrolled, most_copies / std::ssize(copies));
@@ -155,7 +159,7 @@ class Lowerer {
     }
     Variables variables;
     for (const Group& group : looped) {
-      variables.push_back(terms_.NewVariable(group.extent, VariableSet(variables)));
+      variables.push_back(NewVariable(group.extent, VariableSet(variables)));
       for (Indices& copy : copies) copy[group.last_axis].variable = variables.back();
     }
     return {variables, copies};
@@ -163,47 +167,83 @@ class Lowerer {
 
   void AddJobs(const Root& root) {
     const Node& node = graph_[root.node];
-    const NodeId source = root.combines ? node.operands[0] : root.node;
-    const Dims& shape = graph_[source].shape;
-    const BufferId buffer =
-        launch_.buffers.Add({.storage = root.combines ? Storage::kPartial : Storage::kArray,
-                             .dtype = node.dtype,
-                             .size = SizeOf(shape),
-                             .per_member = !root.combines,
-                             .array = root.array,
-                             .combine = node.op});
-    const auto [variables, copies] = LoopsOver(source, kMostCopies);
+    const absl::Span<const NodeId> sources =
+        root.combines ? absl::MakeConstSpan(node.operands) : absl::MakeConstSpan(&root.node, 1);
+    const bool scatters = root.combines && node.kind == NodeKind::kHistogram;
+    const Dims& shape = graph_[sources[0]].shape;
+    const BufferId buffer = launch_.buffers.Add(
+        {.storage = root.combines ? Storage::kPartial : Storage::kArray,
+         .dtype = node.dtype,
+         .size = SizeOf(scatters ? node.shape : shape),
+         .per_member = !root.combines,
+         .array = root.array,
+         .combine = node.op,
+         .lanes = scatters && node.shape[0].fixed <= kMostCopiedBins ? tuning_.histogram_copies : 1,
+         .scattered = scatters});
+    const auto [variables, copies] = LoopsOver(sources, kMostCopies);
     copies_ = std::ssize(copies);
     for (const Indices& indices : copies) {
-      const TermId value = Element(source, indices);
-      jobs_.push_back({variables,
-                       {.kind = root.combines ? ActionKind::kAccumulate : ActionKind::kStore,
-                        .value = value,
-                        .op = node.op,
-                        .buffer = buffer,
-                        .address = AddressOf(shape, indices),
-                        .span = node.span}});
+      Action action{.kind = scatters        ? ActionKind::kScatter
+                            : root.combines ? ActionKind::kAccumulate
+                                            : ActionKind::kStore,
+                    .value = Element(sources[0], indices),
+                    .op = node.op,
+                    .buffer = buffer,
+                    .address = scatters ? Address() : AddressOf(shape, indices),
+                    .span = node.span,
+                    .slot = scatters ? Element(sources[1], indices) : TermId()};
+      if (root.mask) {
+        const TermId kept = Element(root.mask, {});
+        const TermId nothing = terms_.Constant(ops::Identity(node.op, node.dtype));
+        action.value = terms_.Map(Op::kSelect, node.dtype, {kept, action.value, nothing});
+      }
+      jobs_.push_back({variables, std::move(action)});
     }
   }
+
+  // A buffer of the member's that a job fills with `value`, before any job that reads it.
+  BufferId AddTable(const Node& node, const Dims& shape, const Indices& indices,
+                    const Variables& variables, TermId value) {
+    const BufferId buffer = launch_.buffers.Add({.storage = Storage::kBlock,
+                                                 .dtype = node.dtype,
+                                                 .size = SizeOf(shape),
+                                                 .per_member = true,
+                                                 .combine = node.op});
+    jobs_.push_back({variables,
+                     {.kind = ActionKind::kStore,
+                      .value = value,
+                      .buffer = buffer,
+                      .address = AddressOf(shape, indices),
+                      .span = node.span}});
+    return buffer;
+  }
+
+  // Elements.
 
   TermId Element(NodeId id, const Indices& indices) {
     const std::pair key(id, indices);
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
-    const TermId term = MakeElement(id, indices);
+    TermId term = FromTable(id, indices);
+    if (!term) term = MakeElement(id, indices);
     return elements_[key] = term;
   }
 
   TermId Load(BufferId buffer, const Dims& shape, const Indices& indices) {
-    return terms_.Add({.kind = TermKind::kLoad,
-                       .dtype = launch_.buffers[buffer].dtype,
-                       .buffer = buffer,
-                       .address = AddressOf(shape, indices),
-                       .per_member = launch_.buffers[buffer].per_member});
-  }
-
-  TermId Position(Address address) {
-    return terms_.Add(
-        {.kind = TermKind::kPosition, .dtype = DType::kInt64, .address = std::move(address)});
+    Term load{.kind = TermKind::kLoad,
+              .dtype = launch_.buffers[buffer].dtype,
+              .buffer = buffer,
+              .address = AddressOf(shape, indices),
+              .per_member = launch_.buffers[buffer].per_member};
+    if (!IsComputed(indices)) return terms_.Add(std::move(load));
+    load.kind = TermKind::kGather;
+    load.operands = {OffsetOf(shape, indices), AreInRange(indices)};
+    VariableSet last;
+    for (const Coordinate& at : indices) {
+      const VariableSet variables = VariablesOf({at});
+      if (!variables.empty()) load.slow.Add(std::exchange(last, variables));
+    }
+    if (!load.slow.empty()) load.fast = last;
+    return terms_.Add(std::move(load));
   }
 
   TermId MakeElement(NodeId id, const Indices& indices) {
@@ -220,9 +260,9 @@ class Lowerer {
       case NodeKind::kConstant:
         return terms_.Constant(node.literal);
       case NodeKind::kIota:
-        return Position(AddressOf(node.shape, indices));
+        return PositionOf(node.shape, indices);
       case NodeKind::kExtent:
-        return Position({{Index{.constant = 1}, SizeOf(ops::Dim::Of(node.symbol))}});
+        return ValueOf(SizeOf(ops::Dim::Of(node.symbol)));
       case NodeKind::kMemberIndex:
         return terms_.Add(
             {.kind = TermKind::kMemberIndex, .dtype = node.dtype, .per_member = true});
@@ -230,44 +270,170 @@ class Lowerer {
         return terms_.Add({.kind = TermKind::kMemberCount, .dtype = node.dtype});
       case NodeKind::kView: {
         Indices from;
-        for (int axis : node.axes) from.push_back(axis < 0 ? Index() : indices[axis]);
+        for (int axis : node.axes) from.push_back(axis < 0 ? Coordinate() : indices[axis]);
         return Element(node.operands[0], from);
       }
+      case NodeKind::kGather:
+        return GatheredElement(node, indices);
+      case NodeKind::kReshape:
+        return ReshapedElement(node, indices);
       case NodeKind::kReduce:
         return ReducedElement(id, indices);
       case NodeKind::kMap:
-      case NodeKind::kCheck: {
-        Term term{.kind = node.kind == NodeKind::kMap ? TermKind::kMap : TermKind::kCheck,
-                  .dtype = node.dtype,
-                  .op = node.op,
-                  .index = node.index};
-        for (NodeId operand : node.operands) term.operands.push_back(Element(operand, indices));
-        return terms_.Add(std::move(term));
-      }
+        return MappedElement(node, indices);
+      case NodeKind::kCheck:
+        return CheckedElement(node, indices);
       default:
-        TW_UNREACHABLE();  // Inputs and batch reductions are stored.
+        TW_UNREACHABLE();  // Inputs, routines and what combines members are stored.
     }
   }
+
+  TermId MappedElement(const Node& node, const Indices& indices) {
+    absl::InlinedVector<TermId, 3> operands;
+    for (NodeId operand : node.operands) {
+      operands.push_back(Element(operand, indices));
+      // The other side may add jobs.
+      if (node.op == Op::kSelect && terms_[operands[0]].kind == TermKind::kConstant) {
+        return Element(node.operands[operands[0] == terms_.True() ? 1 : 2], indices);
+      }
+    }
+    return terms_.Map(node.op, node.dtype, operands);
+  }
+
+  TermId CheckedElement(const Node& node, const Indices& indices) {
+    Term check{.kind = TermKind::kCheck, .dtype = node.dtype, .index = node.index};
+    for (NodeId operand : node.operands) check.operands.push_back(Element(operand, indices));
+    TermId& ok = check.operands[1];
+    if (ok == terms_.True()) return check.operands[0];
+    // An element that does not exist cannot be at fault.
+    if (const TermId exists = AreInRange(indices); exists != terms_.True()) {
+      ok = Arithmetic(Op::kOr, ok, Arithmetic(Op::kXor, exists, terms_.True()));
+    }
+    return terms_.Add(std::move(check));
+  }
+
+  TermId GatheredElement(const Node& node, const Indices& indices) {
+    const Node& source = graph_[node.operands[0]];
+    // Where the element itself does not exist, its indices may be anything.
+    const TermId exists = AreInRange(indices);
+    Indices from;
+    std::vector<TermId> given;
+    for (int axis : node.axes) {
+      if (axis >= 0) {
+        from.push_back(indices[axis]);
+        continue;
+      }
+      const bool promised = (node.index >> given.size() & 1) != 0;
+      const TermId index = given.emplace_back(Element(node.operands[given.size() + 1], indices));
+      const Size extent = SizeOf(source.shape[from.size()]);
+      from.push_back(At(index, promised ? exists : IsBelow(index, extent), extent));
+    }
+    const bool absent = AreInRange(from) == terms_.Constant({DType::kBool, 0});
+    TermId value = absent ? terms_.Constant({node.dtype}) : Element(node.operands[0], from);
+    // An index is checked even if the source is the same all along its axis.
+    for (TermId index : given) {
+      if (terms_[index].kind != TermKind::kCheck || terms_.Contains(value, index)) continue;
+      Term check = terms_[index];
+      check.dtype = node.dtype;
+      check.operands[0] = value;
+      value = terms_.Add(std::move(check));
+    }
+    return value;
+  }
+
+  TermId ReshapedElement(const Node& node, const Indices& indices) {
+    const Node& source = graph_[node.operands[0]];
+    TermId rest = PositionOf(node.shape, indices);
+    const TermId ok = node.index != 0 ? AreInRange(indices) : IsBelow(rest, SizeOf(source.shape));
+    const std::vector<Group> groups = GroupAxes({node.operands[0]}, AllAxes(source));
+    Indices from(source.shape.size());
+    for (size_t k = groups.size(); k-- > 0;) {
+      const TermId extent = ValueOf(groups[k].extent);
+      const TermId outer = Arithmetic(Op::kFloorDivide, rest, extent);
+      const TermId inner =
+          k == 0 ? rest : Arithmetic(Op::kSubtract, rest, Arithmetic(Op::kMultiply, outer, extent));
+      from[groups[k].last_axis] = At(inner, ok, groups[k].extent);
+      rest = outer;
+    }
+    return Element(node.operands[0], from);
+  }
+
+  // Whether an index moves in even steps, so that it reads no element twice.
+  bool IsSteady(TermId index) const {
+    const Term& term = terms_[index];
+    if (term.free.empty() || term.kind == TermKind::kPosition) return true;
+    return term.kind == TermKind::kMap &&
+           (term.op == Op::kAdd || term.op == Op::kSubtract || term.op == Op::kMultiply) &&
+           IsSteady(term.operands[0]) && IsSteady(term.operands[1]);
+  }
+
+  // Pairs of elements come back to each many times, so a costly line of values is computed once.
+  // None if this is no such line.
+  TermId FromTable(NodeId id, const Indices& indices) {
+    const Node& node = graph_[id];
+    auto varies = [](const Coordinate& at) { return at.term || at.variable; };
+    if (!IsComputed(indices) || std::ranges::count_if(indices, varies) != 1 || !node.per_member ||
+        stored_.contains(id)) {
+      return {};
+    }
+    Indices line = indices;
+    const size_t axis = std::ranges::find_if(line, varies) - line.begin();
+    const Size extent = SizeOf(node.shape[axis]);
+    if (extent.IsFixedAtMost(kMostUnrolled)) return {};
+    for (const Group& group : GroupAxes({id}, AllAxes(node))) {
+      // The index may then be past the axis's own extent.
+      if (group.last_axis == static_cast<int>(axis) && group.extent != extent) return {};
+    }
+    const VariableId variable = NewVariable(extent, {});
+    line[axis] = {{variable}};
+    const std::pair key(id, line);
+    if (!tables_.contains(key)) {
+      if (IsSteady(indices[axis].term) || terms_.IsVast(variable)) return {};
+      const TermId value = Element(id, line);
+      if (terms_[value].cost < tuning_.worth_storing || terms_[value].free.empty()) return {};
+      const BufferId table = AddTable(node, {node.shape[axis]}, {line[axis]}, {variable}, value);
+      tables_[key] = table;
+    }
+    return Load(tables_[key], {node.shape[axis]}, {indices[axis]});
+  }
+
+  // Reductions.
 
   // A reduction must be summed in one order whoever asks for it, so how it is computed depends on
   // the node alone, and not on the loops around it.
   TermId ReducedElement(NodeId id, const Indices& indices) {
     const Node& node = graph_[id];
     if (IsFew(node)) {
-      const auto looped = std::ranges::find_if(indices, [](Index i) { return bool{i.variable}; });
-      if (looped != indices.end()) return Choose(id, indices, looped - indices.begin());
+      const auto unknown = std::ranges::find_if(
+          indices, [](const Coordinate& at) { return at.variable || at.term; });
+      if (unknown != indices.end()) return Choose(id, indices, unknown - indices.begin());
     } else if (const BufferId columns = Columns(id)) {
       return Load(columns, node.shape, indices);
+    } else if (IsComputed(indices) && HasLoops(node)) {
+      return Load(AllReduced(id), node.shape, indices);
     }
     return Reduction(id, indices);
   }
 
+  bool HasLoops(const Node& reduce) {
+    return std::ranges::any_of(
+        GroupAxes({reduce.operands[0]}, reduce.axes),
+        [](const Group& group) { return !group.extent.IsFixedAtMost(kMostUnrolled); });
+  }
+
+  BufferId AllReduced(NodeId id) {
+    if (const auto found = tables_.find({id, {}}); found != tables_.end()) return found->second;
+    const auto [variables, copies] = LoopsOver({id}, 1);
+    const TermId value = Reduction(id, copies[0]);
+    return tables_[{id, {}}] = AddTable(graph_[id], graph_[id].shape, copies[0], variables, value);
+  }
+
   // Picks among the elements along `axis` by comparing its index with each position.
   TermId Choose(NodeId id, Indices indices, size_t axis) {
-    const TermId wanted = Position({{std::exchange(indices[axis], Index()), Size()}});
+    const TermId wanted = ValueOf(std::exchange(indices[axis], {}));
     TermId chosen = Element(id, indices);
     while (++indices[axis].constant < SizeOf(graph_[id].shape[axis]).factor) {
-      const TermId here = terms_.Constant(Literal::Integer(DType::kInt64, indices[axis].constant));
+      const TermId here = terms_.Integer(indices[axis].constant);
       chosen = terms_.Map(
           Op::kSelect, graph_[id].dtype,
           {terms_.Map(Op::kEqual, DType::kBool, {wanted, here}), Element(id, indices), chosen});
@@ -282,24 +448,14 @@ class Lowerer {
     const Node& node = graph_[id];
     BufferId buffer;
     if (SizeOf(node.shape).IsFixedAtMost(kMostColumns) &&
-        GroupAxes(node.operands[0], node.axes).size() == 1) {
-      const auto [variables, copies] = LoopsOver(id, 1);
+        GroupAxes({node.operands[0]}, node.axes).size() == 1) {
+      const auto [variables, copies] = LoopsOver({id}, 1);
       Term term = terms_[Reduction(id, copies[0])];
       if (term.kind == TermKind::kReduce && term.order == Order::kSequential &&
           term.free == VariableSet(variables) && !term.scalar.Includes(term.free) &&
           !terms_.ExtentOf(term.variable).IsFixedAtMost(kMostColumns)) {
-        buffer = launch_.buffers.Add({.storage = Storage::kBlock,
-                                      .dtype = node.dtype,
-                                      .size = SizeOf(node.shape),
-                                      .per_member = true,
-                                      .combine = node.op});
         term.chunked = true;
-        jobs_.push_back({variables,
-                         {.kind = ActionKind::kStore,
-                          .value = terms_.Add(std::move(term)),
-                          .buffer = buffer,
-                          .address = AddressOf(node.shape, copies[0]),
-                          .span = node.span}});
+        buffer = AddTable(node, node.shape, copies[0], variables, terms_.Add(std::move(term)));
       }
     }
     return buffers_[id] = buffer;
@@ -307,7 +463,7 @@ class Lowerer {
 
   TermId Reduction(NodeId id, const Indices& indices) {
     const Node& node = graph_[id];
-    const std::vector<Group> groups = GroupAxes(node.operands[0], node.axes);
+    const std::vector<Group> groups = GroupAxes({node.operands[0]}, node.axes);
     Indices inner(graph_[node.operands[0]].shape.size());
     const AxisList kept = KeptAxes(node);
     for (size_t k = 0; k < kept.size(); ++k) inner[kept[k]] = indices[k];
@@ -334,7 +490,7 @@ class Lowerer {
       copies_ /= length;
       return total;
     }
-    const VariableId variable = terms_.NewVariable(group.extent, VariablesOf(indices));
+    const VariableId variable = NewVariable(group.extent, VariablesOf(indices));
     indices[group.last_axis].variable = variable;
     const TermId body = inner();
     return terms_.Add({.kind = TermKind::kReduce,
@@ -355,14 +511,15 @@ class Lowerer {
   }
 
   const ops::Graph& graph_;
-  const Extents& extents_;
   const StoredNodes& stored_;
+  const Tuning tuning_;
   Launch& launch_;
   Terms& terms_;
   std::vector<Job> jobs_;
-  absl::flat_hash_map<std::tuple<NodeId, int, int>, bool> joinable_;
   absl::flat_hash_map<std::pair<NodeId, Indices>, TermId> elements_;
   absl::flat_hash_map<NodeId, BufferId> buffers_;
+  // Of one line of a node, or with no indices, of all of it.
+  absl::flat_hash_map<std::pair<NodeId, Indices>, BufferId> tables_;
   // How many times unrolling repeats the term being made.
   int64_t copies_ = 1;
 };
@@ -370,8 +527,8 @@ class Lowerer {
 }  // namespace
 
 std::vector<Job> Lower(const ops::Graph& graph, const Extents& extents, const StoredNodes& stored,
-                       absl::Span<const Root> roots, Launch& launch) {
-  return Lowerer(graph, extents, stored, launch).Run(roots);
+                       Tuning tuning, absl::Span<const Root> roots, Launch& launch) {
+  return Lowerer(graph, extents, stored, tuning, launch).Run(roots);
 }
 
 }  // namespace tensorwise::jit

@@ -1,13 +1,15 @@
 // Turns the graph's nodes into terms: chooses the loop variables, and the order of each reduction.
 //
-// Neighbouring axes that every operand lays out together become one loop, so `[n,3]` is `3n`. Small
-// fixed axes that remain are written out. Nothing is placed in a loop nest yet.
+// Each group of axes becomes a loop, or if it is small and fixed is written out. An index is handed
+// down through a gather's source to the loads at the bottom, so `exp(x)[k]` computes one element.
+// Only a reduction, or a costly value that is read in no order, goes into a table first. Nothing is
+// placed in a loop nest yet.
 #pragma once
 
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "tensorwise/jit/plan/extents.h"
+#include "tensorwise/jit/plan/grouping.h"
 #include "tensorwise/jit/plan/plan.h"
 
 namespace tensorwise::jit {
@@ -18,18 +20,17 @@ struct Job {
   Action action;
 };
 
-// A node whose elements a launch writes to `array`, or for a kBatchReduce, combines into it.
+// A node whose elements a launch writes to `array`, or that `combines` the members into it: those
+// for which `mask` holds, if there is one.
 struct Root {
   ops::NodeId node;
   ArrayId array;
   bool combines = false;
+  ops::NodeId mask;
 };
-
-// Nodes whose values are already in memory.
-using StoredNodes = absl::flat_hash_map<ops::NodeId, ArrayId>;
 
 // Adds terms and buffers to `launch`. A job comes after those whose buffers it reads.
 std::vector<Job> Lower(const ops::Graph& graph, const Extents& extents, const StoredNodes& stored,
-                       absl::Span<const Root> roots, Launch& launch);
+                       Tuning tuning, absl::Span<const Root> roots, Launch& launch);
 
 }  // namespace tensorwise::jit

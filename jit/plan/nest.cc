@@ -39,8 +39,9 @@ struct FusedJobs {
 
 std::vector<TermId> ValuesOf(const std::vector<Job>& jobs) {
   std::vector<TermId> values;
-  values.reserve(jobs.size());
-  for (const Job& job : jobs) values.push_back(job.action.value);
+  for (const Job& job : jobs) {
+    for (TermId operand : job.action.Operands()) values.push_back(operand);
+  }
   return values;
 }
 
@@ -60,6 +61,15 @@ TermId SoughtBy(const Terms& terms, const Term& reduce) {
                      otherwise.kind == TermKind::kConstant &&
                      otherwise.literal == Literal::Integer(DType::kInt64, -1);
   return finds ? choice.operands[0] : TermId();
+}
+
+// The `c` of a reduction that is `sum(int64(c))` for a bool, or none. A chunk's count fits int32.
+TermId CountedBy(const Terms& terms, const Term& reduce) {
+  const Term& cast = terms[reduce.operands[0]];
+  const bool counts = reduce.op == Op::kAdd && cast.kind == TermKind::kMap &&
+                      cast.op == Op::kCast && cast.dtype == DType::kInt64 &&
+                      terms[cast.operands[0]].dtype == DType::kBool;
+  return counts ? cast.operands[0] : TermId();
 }
 
 // Plans what happens inside the loops of `nest`, which is empty at the level of the member.
@@ -119,11 +129,14 @@ class ScopePlanner {
     Variables context = job.variables;
     Action& action = job.action;
     action.value = Extract(action.value, context, extracted);
+    if (action.slot) action.slot = Extract(action.slot, context, extracted);
     if (job.variables.empty()) return direct_.push_back(std::move(job));
 
     const LoopKey key = KeyFor(job);
     if (action.result) ready_after_[action.result] = key.wait + 1;
-    if (action.buffer) filled_after_[action.buffer] = key.wait + 1;
+    if (action.buffer) {
+      filled_after_[action.buffer] = std::max(filled_after_[action.buffer], key.wait + 1);
+    }
     auto loop = std::ranges::find(loops_, key, &FusedJobs::key);
     if (loop == loops_.end()) loop = loops_.insert(loop, {key, {}});
     loop->jobs.push_back(std::move(job));
@@ -145,7 +158,9 @@ class ScopePlanner {
     TermId result;
     if (is_reduce && unbound.empty()) {
       result = ReduceHere(id);
-    } else if (repeated && (is_reduce || (unbound.size() == 1 && term.cost >= kWorthTabulating))) {
+    } else if (repeated &&
+               (is_reduce || (unbound.size() == 1 && term.CostsAtLeast(kWorthTabulating) &&
+                              !terms_.IsVast(unbound[0])))) {
       result = Tabulate(id, unbound);
     } else {
       if (is_reduce) context.push_back(term.variable);
@@ -165,6 +180,8 @@ class ScopePlanner {
       if (const TermId condition = SoughtBy(terms_, term)) {
         action.value = condition;
         action.finds = true;
+      } else if (const TermId counted = CountedBy(terms_, term)) {
+        action.value = terms_.Cast(counted, DType::kInt32);
       }
       action.buffer = NewBuffer(term.dtype, Size(), term.op);
       action.result = Load(action);
@@ -224,14 +241,15 @@ class ScopePlanner {
     // The reduction that this job is the loop of, if any.
     const auto origin = origins_.find(action.result);
     const Term* reduce = origin == origins_.end() ? nullptr : &terms_[origin->second];
-    key.vector = reduce
-                     ? reduce->order == Order::kLanes
-                     : lanes_ == 1 && job.variables.size() == 1 && !value.scalar.Has(key.variable);
+    const bool scalar = std::ranges::any_of(
+        action.Operands(), [&](TermId id) { return terms_[id].scalar.Has(key.variable); });
+    key.vector = reduce ? reduce->order == Order::kLanes
+                        : lanes_ == 1 && job.variables.size() == 1 && !scalar;
     if (AtMember()) key.chunked = value.chunked ? value.variable : key.variable;
     if (reduce && reduce->chunked) key.chunked = key.variable;
 
     Size widest;  // Of the loops inside.
-    terms_.Walk({action.value}, [&](TermId id) {
+    terms_.Walk(action.Operands(), [&](TermId id) {
       const Term& term = terms_[id];
       if (const auto found = ready_after_.find(id); found != ready_after_.end()) {
         key.wait = std::max(key.wait, found->second);
@@ -270,6 +288,7 @@ class ScopePlanner {
     for (size_t i = first; i <= loops_.size(); ++i) {
       for (Job& job : i < loops_.size() ? loops_[i].jobs : direct_) {
         job.action.value = replace(job.action.value, replace);
+        if (job.action.slot) job.action.slot = replace(job.action.slot, replace);
       }
     }
   }
@@ -296,12 +315,13 @@ class ScopePlanner {
   // Makes loop `index` store the costly values that later loops over its variable need too.
   void StoreSharedValues(size_t index) {
     const LoopKey key = loops_[index].key;
-    if (AtMember() && key.chunked != key.variable) return;
+    if ((AtMember() && key.chunked != key.variable) || terms_.IsVast(key.variable)) return;
     VariableSet here = bound_;
     here.Add(key.variable);
     absl::flat_hash_set<TermId> computed;
     terms_.Walk(ValuesOf(loops_[index].jobs), [&](TermId id) {
-      if (terms_[id].free == here && terms_[id].cost >= tuning_.worth_storing) computed.insert(id);
+      if (terms_[id].free == here && terms_[id].CostsAtLeast(tuning_.worth_storing))
+        computed.insert(id);
       return true;
     });
     Replacements replacements;

@@ -11,7 +11,6 @@
 #include "tensorwise/jit/plan/extents.h"
 #include "tensorwise/jit/plan/lower.h"
 #include "tensorwise/jit/plan/nest.h"
-#include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -37,20 +36,41 @@ class Planner {
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const auto [node, per_member] = graph_.outputs[i];
       plan_.results.push_back(NewArray(ArrayKind::kResult, i, node, per_member));
-      AddRoot({node, plan_.results.back()}, per_member);
+      if (graph_[node].kind == NodeKind::kRoutine && graph_[node].per_member == per_member) {
+        stored_.emplace(node, plan_.results.back());
+      }
+      if (graph_[node].CombinesMembers() && !per_member) {
+        temporaries_.emplace(node, plan_.results.back());
+      }
+    }
+    for (ArrayId result : plan_.results) {
+      const auto [node, per_member] = graph_.outputs[plan_.arrays[result].index];
+      auto is_in = [&, node = node](const StoredNodes& nodes) {
+        return nodes.contains(node) && nodes.at(node) == result;
+      };
+      is_in(stored_)
+          ? Need(node, per_member)
+          : AddRoot({node, result, is_in(temporaries_)}, per_member || is_in(temporaries_));
     }
     for (const auto& [a, b] : graph_.equalities) {
       Need(a);
       Need(b);
     }
-    plan_.phases.resize(std::max(plan_.phases.size(), roots_.size()));
     for (size_t phase = 0; phase < roots_.size(); ++phase) {
-      for (bool per_member : {false, true}) AddLaunch(phase, per_member);
+      for (bool per_member : {false, true}) {
+        const std::vector<Root>& roots = roots_[phase][per_member];
+        if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
+      }
     }
     return std::move(plan_);
   }
 
  private:
+  Phase& PhaseAt(size_t index) {
+    plan_.phases.resize(std::max(plan_.phases.size(), index + 1));
+    return plan_.phases[index];
+  }
+
   ArrayId NewArray(ArrayKind kind, int index, NodeId id, bool per_member) {
     return plan_.arrays.Add({kind, index, graph_[id].dtype, graph_[id].shape, per_member});
   }
@@ -62,21 +82,51 @@ class Planner {
   }
 
   void AddRoot(Root root, bool per_member) {
-    const NodeId computed = root.combines ? graph_[root.node].operands[0] : root.node;
-    for (Dim dim : graph_[root.node].shape) Need(dim);
-    Need(computed, per_member);
-    const size_t phase = extents_.PhaseOf(computed);
+    const Node& node = graph_[root.node];
+    for (Dim dim : node.shape) Need(dim);
+    if (!root.combines) {
+      Need(root.node, per_member);
+    } else {
+      for (NodeId operand : node.operands) Need(operand, per_member);
+      if (!graph_.keeps.empty()) Need(root.mask = graph_.keeps[0].condition, per_member);
+    }
+    const size_t phase = extents_.PhaseOf(root.node) - (root.combines ? 1 : 0);
     roots_.resize(std::max(roots_.size(), phase + 1));
     roots_[phase][per_member].push_back(root);
   }
 
+  void AddRoutine(NodeId id) {
+    const Node& node = graph_[id];
+    std::vector<ArrayId> operands;
+    for (NodeId operand : node.operands) {
+      if (IsReadInPlace(graph_[operand], node)) {
+        Need(operand, node.per_member);
+        operands.push_back(stored_.at(operand));
+        continue;
+      }
+      const std::pair key(operand, node.per_member);
+      if (!copies_.contains(key)) {
+        const ArrayId copy = AddTemporary(operand, node.per_member);
+        copies_[key] = copy;
+      }
+      operands.push_back(copies_[key]);
+    }
+    if (!stored_.contains(id))
+      stored_[id] = NewArray(ArrayKind::kTemporary, -1, id, node.per_member);
+    PhaseAt(extents_.PhaseOf(id))
+        .routines.push_back({node.routine, node.op, node.axes[0], operands.front(), operands.back(),
+                             stored_[id], node.span});
+  }
+
   // Arranges for whatever a launch must find ready in order to compute `id`.
   void Need(NodeId id, bool per_member) {
-    if (!needed_.emplace(id, per_member).second) return;
     const Node& node = graph_[id];
+    const bool is_routine = node.kind == NodeKind::kRoutine;
+    if (!needed_.emplace(id, per_member || is_routine).second) return;
     for (Dim dim : node.shape) Need(dim);
     Need(Dim::Of(node.symbol));
-    const bool combines = node.kind == NodeKind::kBatchReduce;
+    if (is_routine) return AddRoutine(id);
+    const bool combines = node.CombinesMembers();
     // A reduction of shared values is computed once, not for each member.
     if (combines || (per_member && node.kind == NodeKind::kReduce && !node.per_member)) {
       if (temporaries_.contains(id)) return;
@@ -90,22 +140,25 @@ class Planner {
   void Need(Dim dim) {
     if (!dim.symbol || !bound_.insert(dim.symbol).second) return;
     const ops::Symbol& symbol = graph_.symbols[dim.symbol];
-    const int64_t* shape = symbol.input < 0 ? nullptr : graph_.inputs[symbol.input].shape.data();
-    const Binding binding{dim.symbol, shape ? std::count(shape, shape + symbol.axis, kRagged) : 0,
-                          symbol.node ? AddTemporary(symbol.node, symbol.per_member) : ArrayId(),
-                          extents_.Resolve(dim, true), extents_.Resolve(dim, false)};
+    Binding binding{.symbol = dim.symbol,
+                    .in_members = extents_.Resolve(dim, true),
+                    .in_shared = extents_.Resolve(dim, false)};
+    if (symbol.input >= 0) binding.axis = AxisOfSymbol(graph_, dim.symbol);
+    if (symbol.node) binding.formula = FindLengthFormula(graph_, symbol.node);
+    if (binding.formula) {
+      Need(symbol.node, true);
+      binding.lengths = NewArray(ArrayKind::kTemporary, -1, symbol.node, true);
+      binding.launch = AddLaunch({{symbol.node, binding.lengths}}, true);
+    } else if (symbol.node) {
+      binding.lengths = AddTemporary(symbol.node, symbol.per_member);
+    }
     Need(Dim::Of(symbol.of));
-    const size_t phase = extents_.PhaseOf(dim.symbol);
-    plan_.phases.resize(std::max(plan_.phases.size(), phase + 1));
-    plan_.phases[phase].bindings.push_back(binding);
+    PhaseAt(extents_.PhaseOf(dim.symbol)).bindings.push_back(std::move(binding));
   }
 
-  void AddLaunch(size_t phase, bool per_member) {
-    const std::vector<Root>& roots = roots_[phase][per_member];
-    if (roots.empty()) return;
-    plan_.phases[phase].launches.push_back(static_cast<int>(plan_.launches.size()));
+  int AddLaunch(absl::Span<const Root> roots, bool per_member) {
     Launch& launch = plan_.launches.emplace_back(Launch{.per_member = per_member});
-    BuildNests(Lower(graph_, extents_, stored_, roots, launch), tuning_, launch);
+    BuildNests(Lower(graph_, extents_, stored_, tuning_, roots, launch), tuning_, launch);
     Analyse(launch);
     for (const Root& root : roots) {
       launch.writes.push_back(root.array);
@@ -114,6 +167,7 @@ class Planner {
         stored_.insert(*temporary);
       }
     }
+    return static_cast<int>(plan_.launches.size()) - 1;
   }
 
   const ops::Graph& graph_;
@@ -127,6 +181,8 @@ class Planner {
   // Nodes that will be stored, and those that are by the launches planned so far.
   StoredNodes temporaries_;
   StoredNodes stored_;
+  // The operands of routines, and whether each member has its own.
+  absl::flat_hash_map<std::pair<NodeId, bool>, ArrayId> copies_;
 };
 
 void VisitBodies(const Body& body, std::vector<const Loop*>& nest,
@@ -146,6 +202,19 @@ int Launch::IndexOf(const Domain& domain) const {
   const auto found = std::ranges::find(domains, domain);
   TW_CHECK(found != domains.end());
   return static_cast<int>(found - domains.begin());
+}
+
+std::vector<TermId> Body::Operands() const {
+  std::vector<TermId> operands;
+  for (const Action& action : actions) {
+    for (TermId operand : action.Operands()) operands.push_back(operand);
+  }
+  return operands;
+}
+
+bool IsInRow(const Launch& launch, const Loop& sweep, BufferId buffer, const Address& address) {
+  return !address.empty() && address[0].first.variable == sweep.variable &&
+         address[0].second * launch.terms.ExtentOf(sweep.variable) == launch.buffers[buffer].size;
 }
 
 Plan MakePlan(const ops::Graph& graph, Tuning tuning) {
@@ -169,13 +238,11 @@ void Verify(const Plan& plan) {
         for (const Loop* loop : nest) bound.Add(loop->variable);
         TW_CHECK(bound.list().size() == nest.size());
         TW_CHECK(std::ranges::count_if(nest, [](const Loop* loop) { return loop->lanes > 1; }) < 2);
-        for (const Action& action : body.actions) {
-          launch.terms.Walk({action.value}, [&](TermId id) {
-            TW_CHECK(launch.terms[id].kind != TermKind::kReduce);
-            TW_CHECK(bound.Includes(launch.terms[id].free));
-            return true;
-          });
-        }
+        launch.terms.Walk(body.Operands(), [&](TermId id) {
+          TW_CHECK(launch.terms[id].kind != TermKind::kReduce);
+          TW_CHECK(bound.Includes(launch.terms[id].free));
+          return true;
+        });
       });
     }
   }

@@ -1,10 +1,11 @@
 // The plan: which loops run, in what order, and what is stored between them.
 //
 // A *launch* is one pass over all the members; a program needs several only when one member's
-// result depends on the others, or on a computed extent. A launch takes the members a *block* at a
-// time, small enough to stay in the cache, through its *stages*. A stage either computes scalars
-// for each member, or is a *sweep*: one loop over each member's values, with whatever loops nest
-// inside it. A long sweep is cut into *chunks*, which may run on different threads.
+// result depends on the others, on a computed extent or on a routine. A launch takes the members a
+// *block* at a time, small enough to stay in the cache, through its *stages*. A stage either
+// computes scalars for each member, or is a *sweep*: one loop over each member's values, with
+// whatever loops nest inside it. A long sweep is cut into *chunks*, which may run on different
+// threads.
 //
 // The plan says nothing of how members are laid over vector lanes. That is left to the schedules.
 #pragma once
@@ -15,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "tensorwise/jit/plan/length_formula.h"
 #include "tensorwise/jit/plan/term.h"
 #include "tensorwise/ops/graph.h"
 
@@ -35,6 +37,9 @@ struct Tuning {
   int64_t chunk_elements;
   // A value of this Term::cost is stored rather than computed in two loops.
   int worth_storing;
+  // Copies of a small histogram, so that neighbouring values in one bin need not wait for each
+  // other.
+  int histogram_copies = 1;
 };
 
 enum class ArrayKind : uint8_t { kInput, kResult, kTemporary };
@@ -69,17 +74,26 @@ struct Buffer {
   ArrayId array;
   // How partial values of a kPartial buffer, or those from the chunks of a sweep, are combined.
   Op combine = Op::kAdd;
-  // A kLoop buffer inside a vector loop holds a vector for each element.
+  // A kLoop buffer inside a vector loop holds a vector for each element. A histogram has this many
+  // copies, one after another, which the lanes take in turn.
   int lanes = 1;
+  // Whether kScatter is what writes it.
+  bool scattered = false;
   // A result of the same size and dtype, written last, whose memory a kBlock buffer may use.
   BufferId home;
 };
 
+// Whether its elements differ from member to member.
+inline bool IsOwnedByMember(const Buffer& buffer) {
+  return buffer.per_member || buffer.storage == Storage::kLoop;
+}
+
 enum class ActionKind : uint8_t {
   kStore,       // buffer[address] = value
   kAccumulate,  // buffer[address] = op(buffer[address], value)
+  kScatter,     // buffer[slot] += value
   kReduce,      // Combines the values of all turns of the loop. The outermost loop leaves the total
-                // in `buffer`, and any other in the term `result`.
+                // in `buffer`, which may be wider, and any other in the term `result`.
 };
 
 struct Action {
@@ -93,6 +107,13 @@ struct Action {
   // Makes a kReduce give, as uint64, the first turn on which its value holds, or all ones. Counting
   // from the start of the chunk takes lanes only half as wide.
   bool finds = false;
+  // An int32.
+  TermId slot;
+
+  absl::InlinedVector<TermId, 2> Operands() const {
+    return slot ? absl::InlinedVector<TermId, 2>{value, slot}
+                : absl::InlinedVector<TermId, 2>{value};
+  }
 };
 
 struct Loop;
@@ -101,6 +122,9 @@ struct Loop;
 struct Body {
   std::vector<Loop> loops;
   std::vector<Action> actions;
+
+  // Of all the actions.
+  std::vector<TermId> Operands() const;
 };
 
 struct Loop {
@@ -172,18 +196,32 @@ struct Launch {
 // How a symbol gets its lengths, and what they are then checked against.
 struct Binding {
   ops::SymbolId symbol;
-  // Of an input's axis, how many of the axes before it are ragged.
-  int64_t ragged_before;
+  InputAxis axis = {.input = -1};
   // The values of a computed symbol.
   ArrayId lengths;
   // What it must equal in every member, and what it must equal even if there are no members.
   ops::Dim in_members;
   ops::Dim in_shared;
+  // Lengths that can be remembered have a launch to themselves, which runs only if they are not.
+  std::optional<LengthFormula> formula;
+  int launch = -1;
 };
 
-// What can be done once the phases before it are.
+// A routine of ops/routine.h, run on whole arrays.
+struct RoutineStep {
+  ops::Routine routine;
+  Op op;
+  int axis;
+  ArrayId first;
+  ArrayId second;
+  ArrayId result;
+  ops::SourceSpan span;
+};
+
+// What can be done, in this order, once the phases before it are.
 struct Phase {
   std::vector<Binding> bindings;
+  std::vector<RoutineStep> routines;
   // Indices into Plan::launches.
   std::vector<int> launches;
 };
@@ -196,13 +234,17 @@ struct Plan {
   std::vector<Phase> phases;
 };
 
-// Throws ProgramError if the program is too large, or can never run.
+// Throws ProgramError if the program is too large, or can never run. The graph is one of
+// passes.h: if it has a keep, that only leaves members out of its batch_ functions.
 Plan MakePlan(const ops::Graph& graph, Tuning tuning);
 
 std::string ToString(const Plan& plan);
 
 // Aborts unless every term is in the scope of its variables, and no reduction is left unplanned.
 void Verify(const Plan& plan);
+
+// Whether `address` is in the row of `buffer` that a turn of `sweep` stands on.
+bool IsInRow(const Launch& launch, const Loop& sweep, BufferId buffer, const Address& address);
 
 // Calls `visit` on `body` and on each body inside it, with the loops that enclose it.
 void ForEachBody(const Body& body,

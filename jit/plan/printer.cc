@@ -10,6 +10,12 @@ namespace {
 
 std::string Name(VariableId variable) { return fmt::format("i{}", variable.index); }
 
+std::string Name(const Plan& plan, ArrayId id) {
+  const Array& array = plan.arrays[id];
+  if (array.kind == ArrayKind::kTemporary) return fmt::format("temporary {}", id.index);
+  return fmt::format("{} {}", array.kind == ArrayKind::kInput ? "input" : "result", array.index);
+}
+
 std::string ToString(const Address& address) {
   std::vector<std::string> parts;
   for (const auto& [index, stride] : address) {
@@ -56,11 +62,7 @@ class LaunchPrinter {
     if (buffer.home) return fmt::format("scratch for a block, or in b{}", buffer.home.index);
     if (buffer.storage == Storage::kBlock) return "scratch for a block";
     if (buffer.storage == Storage::kLoop) return "scratch for a loop";
-    const Array& array = plan_.arrays[buffer.array];
-    if (array.kind == ArrayKind::kInput) return fmt::format("input {}", array.index);
-    if (array.kind == ArrayKind::kResult) return fmt::format("result {}", array.index);
-    return fmt::format("{}temporary {}", buffer.storage == Storage::kPartial ? "partial of " : "",
-                       buffer.array.index);
+    return (buffer.storage == Storage::kPartial ? "partial of " : "") + Name(plan_, buffer.array);
   }
 
   // Prints the operations under `id` that have no name yet, and returns its own.
@@ -72,6 +74,13 @@ class LaunchPrinter {
         return term.literal.ToString();
       case TermKind::kLoad:
         return fmt::format("b{}[{}]", term.buffer.index, ToString(term.address));
+      case TermKind::kGather: {
+        const std::string offset = Operand(term.operands[0], depth, names);
+        const std::string ok = Operand(term.operands[1], depth, names);
+        Line(depth, fmt::format("t{} = b{}[{} + {}] if {}", id.index, term.buffer.index,
+                                ToString(term.address), offset, ok));
+        return names[id] = fmt::format("t{}", id.index);
+      }
       case TermKind::kPosition:
         return ToString(term.address);
       case TermKind::kMemberIndex:
@@ -101,9 +110,11 @@ class LaunchPrinter {
     absl::flat_hash_map<TermId, std::string> names;
     for (const Action& action : body.actions) {
       const std::string value = Operand(action.value, depth, names);
-      const std::string target =
-          action.result ? Operand(action.result, depth, names)
-                        : fmt::format("b{}[{}]", action.buffer.index, ToString(action.address));
+      const std::string target = action.result
+                                     ? Operand(action.result, depth, names)
+                                     : fmt::format("b{}[{}]", action.buffer.index,
+                                                   action.slot ? Operand(action.slot, depth, names)
+                                                               : ToString(action.address));
       Line(depth, fmt::format("{} {}= {}", target,
                               action.finds                        ? "first"
                               : action.kind == ActionKind::kStore ? ""
@@ -121,10 +132,22 @@ class LaunchPrinter {
 
 std::string ToString(const Plan& plan) {
   std::string text;
-  for (size_t i = 0; i < plan.launches.size(); ++i) {
-    text += fmt::format("launch {}, {}:\n", i,
-                        plan.launches[i].per_member ? "for each member" : "once");
-    LaunchPrinter(plan, plan.launches[i], text).Print();
+  auto print = [&](int launch, std::string_view when) {
+    text += fmt::format("launch {}, {}:\n", launch, when);
+    LaunchPrinter(plan, plan.launches[launch], text).Print();
+  };
+  for (const Phase& phase : plan.phases) {
+    for (const Binding& binding : phase.bindings) {
+      if (binding.launch >= 0) print(binding.launch, "unless these lengths are remembered");
+    }
+    for (const RoutineStep& step : phase.routines) {
+      text += fmt::format("{} = {} of {}{}\n", Name(plan, step.result), RoutineName(step.routine),
+                          Name(plan, step.first),
+                          step.second == step.first ? "" : " and " + Name(plan, step.second));
+    }
+    for (int launch : phase.launches) {
+      print(launch, plan.launches[launch].per_member ? "for each member" : "once");
+    }
   }
   return text;
 }

@@ -49,6 +49,14 @@ TermId Terms::Add(Term term) {
     const bool repeated = std::find(term.operands.begin(), id, *id) != id;
     if (!repeated && terms_[*id].free == term.free) term.cost += terms_[*id].cost;
   }
+  // Its condition mostly shares the work of its value.
+  if (term.kind == TermKind::kCheck)
+    term.cost = std::min(term.cost, terms_[term.operands[0]].cost + 2);
+  if (term.kind == TermKind::kGather) {
+    const Term& offset = terms_[term.operands[0]];
+    term.cost =
+        kGatherCost + (offset.free == term.free ? std::max(offset.cost - kIndexCost, 0) : 0);
+  }
   if (term.kind == TermKind::kReduce) {
     for (auto set : {&Term::free, &Term::scalar, &Term::fast, &Term::slow}) {
       (term.*set).Remove(term.variable);
@@ -65,7 +73,37 @@ TermId Terms::Constant(Literal value) {
   return Add({.kind = TermKind::kConstant, .dtype = value.dtype, .literal = value});
 }
 
+std::optional<int64_t> Terms::IntegerOf(TermId id) const {
+  const Term& term = terms_[id];
+  if (term.kind != TermKind::kConstant || IsFloat(term.dtype)) return std::nullopt;
+  return term.literal.AsInteger();
+}
+
+TermId Terms::Position(const Address& address) {
+  int64_t known = 0;
+  for (const auto& [index, stride] : address) {
+    if (index.variable || !stride.IsFixed()) {
+      return Add({.kind = TermKind::kPosition, .dtype = DType::kInt64, .address = address});
+    }
+    known += index.constant * stride.factor;
+  }
+  return Integer(known);
+}
+
 TermId Terms::Map(Op op, DType dtype, absl::Span<const TermId> operands) {
+  const std::optional<int64_t> a = IntegerOf(operands.front());
+  const std::optional<int64_t> b = IntegerOf(operands.back());
+  if (op == Op::kSelect && a) return operands[*a ? 1 : 2];
+  if (op != Op::kSelect && a && b && !IsFloat(dtype)) {
+    absl::InlinedVector<Literal, 2> literals;
+    for (TermId operand : operands) literals.push_back(terms_[operand].literal);
+    return Constant(ops::Evaluate(op, dtype, literals));
+  }
+  if (op == Op::kAdd || op == Op::kMultiply || (op == Op::kAnd && dtype == DType::kBool)) {
+    const int64_t identity = op == Op::kAdd ? 0 : 1;
+    if (a == identity || b == identity) return operands[a == identity ? 1 : 0];
+    if (op == Op::kAnd && operands[0] == operands[1]) return operands[0];
+  }
   return Add({.kind = TermKind::kMap,
               .dtype = dtype,
               .operands = {operands.begin(), operands.end()},
@@ -76,9 +114,9 @@ TermId Terms::Cast(TermId operand, DType dtype) {
   return terms_[operand].dtype == dtype ? operand : Map(Op::kCast, dtype, {operand});
 }
 
-VariableId Terms::NewVariable(const Size& extent, const VariableSet& taken) {
+VariableId Terms::NewVariable(const Size& extent, const VariableSet& taken, bool vast) {
   for (int copy = 0;; ++copy) {
-    const VariableId id = variable_ids_.Intern(variables_, {extent, copy});
+    const VariableId id = variable_ids_.Intern(variables_, {extent, copy, vast});
     if (!taken.Has(id)) return id;
   }
 }
@@ -102,6 +140,12 @@ void Terms::Walk(absl::Span<const TermId> roots, absl::FunctionRef<bool(TermId)>
     if (!seen.insert(id).second || !visit(id)) continue;
     pending.insert(pending.end(), terms_[id].operands.rbegin(), terms_[id].operands.rend());
   }
+}
+
+bool Terms::Contains(TermId whole, TermId part) const {
+  bool found = false;
+  Walk({whole}, [&](TermId id) { return !(found |= id == part) && id > part; });
+  return found;
 }
 
 std::string ToString(const Size& size) {

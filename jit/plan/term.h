@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -47,6 +48,8 @@ struct Size {
 struct Variable {
   Size extent;
   int copy = 0;
+  // As a symbol may be.
+  bool vast = false;
 
   auto Key() const { return std::tuple(extent, copy); }
 };
@@ -110,6 +113,8 @@ enum class Order : uint8_t {
 enum class TermKind : uint8_t {
   kConstant,     // `literal`.
   kLoad,         // `buffer` at `address`.
+  kGather,       // Of (offset, ok): likewise, `offset` elements further on. Where `ok` is false it
+                 // touches no memory, and is merely some value.
   kPosition,     // The value of `address`.
   kMemberIndex,  //
   kMemberCount,  //
@@ -118,6 +123,12 @@ enum class TermKind : uint8_t {
   kReduce,       // Combines the operand with `op` over `variable`. Planning replaces it by a loop.
   kReduced,      // What the planned reduction number `index` gave.
 };
+
+// In the units of Term::cost.
+inline constexpr int kGatherCost = 3;
+// What it takes to check an index. It is left out of a gather's cost, and is no reason to store
+// one.
+inline constexpr int kIndexCost = 12;
 
 struct Term {
   TermKind kind;
@@ -145,6 +156,8 @@ struct Term {
   // About how many instructions it takes, besides those that an outer loop can do.
   int cost = 0;
 
+  bool CostsAtLeast(int limit) const { return cost >= limit + (IsFloat(dtype) ? 0 : kIndexCost); }
+
   auto Key() const {
     return std::tuple(kind, dtype, operands, op, literal.bits, buffer, address, variable, order,
                       chunked, index);
@@ -157,15 +170,20 @@ class Terms {
   // Valid until the next term is added.
   const Term& operator[](TermId id) const { return terms_[id]; }
   const Size& ExtentOf(VariableId id) const { return variables_[id].extent; }
+  bool IsVast(VariableId id) const { return variables_[id].vast; }
   int32_t size() const { return terms_.size(); }
 
   TermId Add(Term term);
   TermId Constant(Literal value);
+  TermId Integer(int64_t value) { return Constant(Literal::Integer(DType::kInt64, value)); }
+  TermId True() { return Constant({DType::kBool, 1}); }
+  // These two work out at once what known integers and bools decide.
   TermId Map(Op op, DType dtype, absl::Span<const TermId> operands);
+  TermId Position(const Address& address);
   TermId Cast(TermId operand, DType dtype);
 
   // The first variable of that extent that is not `taken`.
-  VariableId NewVariable(const Size& extent, const VariableSet& taken);
+  VariableId NewVariable(const Size& extent, const VariableSet& taken, bool vast);
 
   // `id` with each operand passed through `change`.
   TermId WithOperands(TermId id, absl::FunctionRef<TermId(TermId)> change);
@@ -173,8 +191,11 @@ class Terms {
   // Calls `visit` once on each term under `roots`, parents first, entering those for which it
   // returns true.
   void Walk(absl::Span<const TermId> roots, absl::FunctionRef<bool(TermId)> visit) const;
+  bool Contains(TermId whole, TermId part) const;
 
  private:
+  std::optional<int64_t> IntegerOf(TermId id) const;
+
   IdVector<Term> terms_;
   ops::Interner<Term> term_ids_;
   IdVector<Variable> variables_;

@@ -8,6 +8,7 @@
 #include "absl/types/span.h"
 #include "tensorwise/jit/loop/builder.h"
 #include "tensorwise/jit/plan/plan.h"
+#include "tensorwise/jit/schedules/schedule.h"
 #include "tensorwise/jit/schedules/vector_nest.h"
 
 namespace tensorwise::jit {
@@ -69,6 +70,16 @@ void WriteFold(KernelWriter& writer);
 void WriteListOfPieces(KernelWriter& writer);
 void WritePieces(KernelWriter& writer);
 
+// For each of the launch's domains. Empty if it cannot run in cohorts, or has rows wide enough to
+// fill vectors.
+std::vector<int64_t> LongestInCohorts(const Launch& launch);
+// Gives the bytes of scratch that it needs.
+Polynomial WriteCohorts(KernelWriter& writer);
+
+// Lane k is `rows[start(k) + column]`. Four columns come from the same loads, of whole quads, and
+// the same shuffles, and the builder makes those once.
+Register LoadColumn(LoopBuilder& builder, const Memory& rows,
+                    absl::FunctionRef<Register(int)> start, int column);
 void WriteListOfRowMembers(KernelWriter& writer);
 void WriteFlat(KernelWriter& writer);
 void WriteColumns(KernelWriter& writer, absl::Span<const Stage> stages);

@@ -29,14 +29,18 @@ Register RunningSums(LoopBuilder& builder, Register r) {
 // Whether a piece may write past its member, into rows that later pieces will write again. That
 // beats a masked store wherever masks are not free (standardize/short).
 bool MayOverrun(KernelWriter& w) {
-  bool may = w.stage().flat && !w.builder.features().masking;
   const std::vector<Action>& actions = w.stage().sweep().body.actions;
-  for (const Action& action : actions) {
-    w.launch.terms.Walk({action.value}, [&](TermId id) {
-      const BufferId read = w.launch.terms[id].buffer;
-      return may &= !read || !std::ranges::count(actions, read, &Action::buffer);
-    });
-  }
+  auto stays_in_row = [&](const Action& action) {
+    return action.kind == ActionKind::kReduce ||
+           (action.kind == ActionKind::kStore && w.launch.buffers[action.buffer].per_member &&
+            IsInRow(w.launch, w.stage().sweep(), action.buffer, action.address) &&
+            action.address[0].second.IsFixed());
+  };
+  bool may = !w.builder.features().masking && std::ranges::all_of(actions, stays_in_row);
+  w.launch.terms.Walk(w.stage().sweep().body.Operands(), [&](TermId id) {
+    const BufferId read = w.launch.terms[id].buffer;
+    return may &= !read || !std::ranges::count(actions, read, &Action::buffer);
+  });
   return may;
 }
 
@@ -46,7 +50,7 @@ bool MayOverrun(KernelWriter& w) {
 void WriteListOfPieces(KernelWriter& w) {
   constexpr int kHalf = kLanes / 2;
   LoopBuilder& builder = w.builder;
-  const Register end = builder.Local(builder.Word(kPiecesWord));
+  const Register end = builder.Local(builder.Word(kListWord));
   Memory notes = w.NewScratch(DType::kInt32);
   w.ForGroups(/*whole=*/false, [&](Register group) {
     const Register lengths = w.Lengths();
@@ -77,8 +81,7 @@ void WriteListOfPieces(KernelWriter& w) {
   // An empty piece follows the last, for a loop that takes two at a time.
   builder.Store({DType::kInt32, builder.Read(end)}, builder.Integer(0),
                 builder.Constant({DType::kInt32}));
-  builder.Store({DType::kInt64, builder.Frame()}, builder.Integer(kPiecesEndWord),
-                builder.Read(end));
+  builder.Store({DType::kInt64, builder.Frame()}, builder.Integer(kListEndWord), builder.Read(end));
 }
 
 void WritePieces(KernelWriter& w) {
@@ -112,7 +115,7 @@ void WritePieces(KernelWriter& w) {
     }
   };
   const int64_t step = int64_t{sizeof(Piece)} * w.nest.CopiesOf(w.stage().sweep());
-  builder.Loop(builder.Word(kPiecesWord), builder.Word(kPiecesEndWord), step, [&](Register piece) {
+  builder.Loop(builder.Word(kListWord), builder.Word(kListEndWord), step, [&](Register piece) {
     for (int64_t offset = 0; offset < step; offset += sizeof(Piece)) turn(piece + offset);
     w.nest.prefetcher().Tick(w.nest.BytesOfTurn(w.stage().sweep()));
   });

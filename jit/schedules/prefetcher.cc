@@ -8,7 +8,6 @@
 namespace tensorwise::jit {
 namespace {
 
-constexpr int64_t kLine = 64;
 // More at once would wait for each other.
 constexpr int64_t kMostLines = 16;
 // Two of the largest blocks.

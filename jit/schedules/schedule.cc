@@ -43,7 +43,7 @@ bool FitsColumns(const Launch& launch, const Stage& stage, std::vector<TermId>& 
   for (const Action& action : body.actions) {
     launch.terms.Walk({action.value}, [&](TermId id) {
       const Term& term = launch.terms[id];
-      fits &= term.kind != TermKind::kCheck;
+      fits &= term.kind != TermKind::kCheck && term.kind != TermKind::kGather;
       if (term.kind != TermKind::kLoad || term.free.empty()) return true;
       const Buffer& buffer = launch.buffers[term.buffer];
       fits &= buffer.storage == Storage::kArray && buffer.size == stage.extent;
@@ -81,6 +81,12 @@ class Scheduler {
       made_.stages.push_back(Choose());
       in_columns_ = std::max(in_columns_ - 1, 0);
     }
+    auto is_tangled = [](const Stage& stage) { return stage.IsSweep() && !stage.flat; };
+    if (std::ranges::none_of(launch_.stages, is_tangled)) return;
+    made_.longest_in_cohorts = LongestInCohorts(launch_);
+    if (made_.longest_in_cohorts.empty()) return;
+    made_.cohorts =
+        Write("cohorts", [&](KernelWriter& writer) { made_.cohort_bytes = WriteCohorts(writer); });
   }
 
  private:

@@ -8,10 +8,12 @@
 //   pieces   One loop over a list of the members' vectors, each under its own mask.
 //   flat     One loop over the packed rows of tiny members, each row given its member's scalars.
 //   columns  One tiny member a lane, through a run of cheap stages that only reduce.
+//   cohorts  One tiny member a lane, sixteen of the same lengths, through all the stages.
 //
 // The first two leave each member's lanes in scratch, and `fold` then combines them.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -33,6 +35,16 @@ struct Piece {
   uint8_t remaining;
   uint8_t member;
 };
+
+// A cohort, members of the same lengths, is a run of these: first one of its members' numbers, and
+// then one of where they start for each domain, which those of equal lengths share.
+struct CohortRow {
+  // From the start of the block. The first member also fills the lanes that are left over.
+  std::array<uint16_t, kLanes> lanes;
+  // Of the first row, the count of members, and kFirstOfItsLengths. Of the others, the length.
+  uint16_t size;
+};
+inline constexpr uint16_t kFirstOfItsLengths = 0x100;
 
 // A stage's kernels. Those that it lacks are `Handle()`.
 template <typename Handle>
@@ -62,6 +74,10 @@ struct LaunchSchedules {
   std::vector<StageKernels<KernelId>> stages;
   // For each of ScratchMembers.
   int64_t scratch_bytes = 0;
+  // None unless some sweep cannot be flat. It reads whole quads of each array.
+  KernelId cohorts;
+  std::vector<int64_t> longest_in_cohorts;
+  Polynomial cohort_bytes;
 };
 
 struct Schedules {

@@ -8,18 +8,10 @@
 namespace tensorwise::jit {
 namespace {
 
-// A column of the cursor's members, from `rows`, which is indexed by the batch's rows. Four columns
-// come from the same loads and shuffles, and the builder makes those once.
+// A column of the cursor's members, from `rows`, which is indexed by the batch's rows.
 Register Column(KernelWriter& w, const Memory& rows, int column) {
-  auto quads = [&](int k) {
-    std::vector<Register> parts;
-    for (int lane = k; lane < kLanes; lane += kQuad) {
-      const Register start = w.Start(w.cursor.member() + lane);
-      parts.push_back(w.builder.Load(rows, start + (column - column % kQuad), kQuad));
-    }
-    return w.builder.Concatenate(parts);
-  };
-  return PickFromQuads(w.builder, quads, column % kQuad);
+  auto start = [&](int lane) { return w.Start(w.cursor.member() + lane); };
+  return LoadColumn(w.builder, rows, start, column);
 }
 
 // Reduces the cursor's members and stores the totals. `values` gives what one column adds to each
@@ -126,6 +118,18 @@ void RunSweepInColumns(KernelWriter& w) {
 }
 
 }  // namespace
+
+Register LoadColumn(LoopBuilder& builder, const Memory& rows,
+                    absl::FunctionRef<Register(int)> start, int column) {
+  auto quads = [&](int k) {
+    std::vector<Register> parts;
+    for (int lane = k; lane < kLanes; lane += kQuad) {
+      parts.push_back(builder.Load(rows, start(lane) + (column - column % kQuad), kQuad));
+    }
+    return builder.Concatenate(parts);
+  };
+  return PickFromQuads(builder, quads, column % kQuad);
+}
 
 // Each member writes a whole vector, and the next overwrites the excess. The last member also has
 // the vector past the end.

@@ -11,6 +11,10 @@ namespace {
 
 // In the units of Term::cost (standardize/medium).
 constexpr int kCostliestTwice = 10;
+// The rows of a table of more bytes are prefetched (embedding_bag).
+constexpr int64_t kLargestCached = 1 << 20;
+constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kMostLinesOfRow = 8;
 
 }  // namespace
 
@@ -55,9 +59,8 @@ int64_t VectorNest::BytesOfTurn(const Loop& loop) const {
   if (!loop.chunked || launch_.streams.empty()) return 0;
   const Buffer& stream = launch_.buffers[launch_.streams[0].buffer];
   // Inside a vector loop, a turn covers only that much of its row.
-  const int64_t row = cursor_.across().lanes > 1
-                          ? cursor_.across().lanes
-                          : stream.size.factor / std::max<int64_t>(1, stage_->extent.factor);
+  int64_t row = stream.size.factor / std::max<int64_t>(1, stage_->extent.factor);
+  if (cursor_.across().lanes > 1) row = std::min<int64_t>(row, cursor_.across().lanes);
   return std::max<int64_t>(1, row) * SizeOf(stream.dtype) * loop.lanes;
 }
 
@@ -69,11 +72,66 @@ int VectorNest::CopiesOf(const Loop& loop) const {
   return IsCheap(loop) && builder_.features().masking ? 2 : 1;
 }
 
+// For `E[ids]` with a large table, fetches the row of a later id, which may be the next member's.
+void VectorNest::PrefetchRows(const Loop& loop, Register index) {
+  const Terms& terms = launch_.terms;
+  const Size& extent = terms.ExtentOf(loop.variable);
+  auto is_safe_ahead = [&](TermId offset) {
+    bool safe = terms[offset].free == VariableSet({loop.variable});
+    terms.Walk({offset}, [&](TermId id) {
+      const Term& term = terms[id];
+      if (term.free.empty()) return false;
+      if (!term.buffer) return safe &= term.kind != TermKind::kReduced;
+      const Buffer& ids = launch_.buffers[term.buffer];
+      return safe &= term.kind == TermKind::kLoad && ids.storage == Storage::kArray &&
+                     ids.per_member && IsInRow(launch_, loop, term.buffer, term.address) &&
+                     term.address[0].second.IsFixed();
+    });
+    return safe;
+  };
+  ForEachBody(loop.body, [&](const Body& body, absl::Span<const Loop* const>) {
+    terms.Walk(body.Operands(), [&](TermId id) {
+      const Term& gather = terms[id];
+      if (gather.kind != TermKind::kGather || gather.address.empty()) return true;
+      const Buffer& table = launch_.buffers[gather.buffer];
+      if (table.per_member || table.size.IsFixedAtMost(kLargestCached / SizeOf(table.dtype)) ||
+          !is_safe_ahead(gather.operands[0])) {
+        return true;
+      }
+      const Register left = cursor_.Start(extent, builder_.Word(kMembersWord)) -
+                            cursor_.Start(extent, cursor_.member());
+      cursor_.SetVariable(loop.variable, AtMost(index + kRowsAhead, left - 1));
+      guessing_ = true;
+      Forget();
+      Register start = Evaluate(gather.operands[0]);
+      Forget();
+      guessing_ = false;
+      // Lanes around the loop take only their part of the row.
+      const Index along = gather.address.back().first;
+      int64_t count = along.variable ? terms.ExtentOf(along.variable).factor : 1;
+      if (along.variable && along.variable == cursor_.across().variable) {
+        start = start + cursor_.ValueOf(along.variable);
+        count = cursor_.across().lanes;
+      }
+      const int64_t line = kLine / SizeOf(table.dtype);
+      for (int64_t offset = 0; offset < std::min(count, kMostLinesOfRow * line); offset += line) {
+        builder_.Prefetch(cursor_.MemoryOf(gather.buffer), start + offset, /*soon=*/true);
+      }
+      return true;
+    });
+  });
+}
+
 void VectorNest::ForTurns(const Loop& loop, Register begin, Register end, Turn turn) {
   const int64_t length = builder_.IntegerOf(end - begin).value_or(INT64_MAX);
   if (!IsCheap(loop) || length > int64_t{kMostUnrolled} * kLanes) {
     const int copies = CopiesOf(loop);
-    return ForVectors(begin, end, loop.lanes, copies, BytesOfTurn(loop) * copies, turn);
+    return ForVectors(begin, end, loop.lanes, copies, BytesOfTurn(loop) * copies,
+                      [&](Register index, Register active) {
+                        if (loop.lanes == 1 && loop.chunked && launch_.per_member)
+                          PrefetchRows(loop, index);
+                        turn(index, active);
+                      });
   }
   // Written out, the loops over one row share their loads (layer_norm/short).
   for (int64_t first = 0; first < length; first += kLanes) {

@@ -41,6 +41,7 @@ class VectorNest final : public NestEmitter {
 
   // Whether counting and prefetching would be most of a turn, unless several stand side by side.
   bool IsCheap(const Loop& loop) const;
+  void PrefetchRows(const Loop& loop, Register index);
   Register Search(const Loop& loop, Register begin, Register end);
 
   Prefetcher prefetcher_;

@@ -10,6 +10,7 @@
 namespace tensorwise::jit::cpu::routines {
 namespace {
 
+constexpr int64_t kTakenAhead = 24;
 constexpr double kByteCycles = 0.125;
 constexpr int64_t kMostBytesOnOneThread = int64_t{1} << 20;
 
@@ -41,6 +42,7 @@ void TakeRange(const RoutineCall& call, int64_t row_bytes, int64_t begin, int64_
   for (int64_t i = begin, place = to[begin] * row_bytes; i < end; ++i) {
     const int64_t source = from[chosen[i]] * row_bytes;
     const int64_t next = to[i + 1] * row_bytes;
+    __builtin_prefetch(values + from[chosen[std::min(i + kTakenAhead, end - 1)]] * row_bytes);
     if (next - place <= kShort && source <= last_source && place <= last_place) [[likely]] {
       std::memcpy(result + place, values + source, kShort);
     } else {
@@ -75,7 +77,7 @@ void TakeSegments(const RoutineCall& call, int64_t row_bytes) {
 absl::Status Take(const RoutineCall& call) {
   const int64_t row_bytes = call.width * SizeOf(call.dtype);
   // clang-format off
-  switch (call.from.axis == nullptr ? call.from.length * row_bytes : 0) {
+  switch (call.from.axis == nullptr && call.to.axis == nullptr ? call.from.length * row_bytes : 0) {
     case 1: TakeElements<1>(call); break;
     case 2: TakeElements<2>(call); break;
     case 4: TakeElements<4>(call); break;

@@ -18,6 +18,7 @@ const tensorwise::emulator::Hooks* emulator_hooks;
 #define __ldg(address) (*(address))
 #define __syncwarp emulator_hooks->sync_warp
 #define __threadfence emulator_hooks->fence
+#define atomicAdd emulator_hooks->atomic_add
 #define atomicInc emulator_hooks->atomic_increment
 #define atomicMin emulator_hooks->atomic_min
 

@@ -246,6 +246,7 @@ const Hooks& GridHooks() {
   hooks.atomic_increment = [](unsigned* word, unsigned last) {
     return TheGrid().Increment(word, last);
   };
+  hooks.atomic_add = [](unsigned long long* word, unsigned long long value) { *word += value; };
   hooks.atomic_min = [](unsigned long long* word, unsigned long long value) {
     *word = std::min(*word, value);
   };

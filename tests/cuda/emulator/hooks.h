@@ -20,6 +20,7 @@ struct Hooks {
   unsigned long (*shuffle)(unsigned mask, unsigned long bits, int from_lane);
   void (*fence)();
   unsigned (*atomic_increment)(unsigned* word, unsigned last);
+  void (*atomic_add)(unsigned long long* word, unsigned long long value);
   void (*atomic_min)(unsigned long long* word, unsigned long long value);
 };
 

@@ -1,0 +1,184 @@
+#include "tensorwise/jit/keep.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "tensorwise/nested/status.h"
+
+namespace tensorwise::jit {
+namespace {
+
+absl::StatusOr<KeptPlaces> PlacesOf(const NestedTensor& mask, bool recur) {
+  TW_ASSIGN_OR_RETURN(const Tensor bools, mask.values().To(Device()));
+  const auto* holds = static_cast<const uint8_t*>(bools.data());
+  const int64_t members = mask.members();
+  const int64_t kept = std::accumulate(holds, holds + members, int64_t{0});
+  TW_ASSIGN_OR_RETURN(const Tensor places, Tensor::Allocate(DType::kInt64, {kept}));
+  int64_t* const list = places.mutable_elements<int64_t>().data();
+  for (int64_t member = 0, count = 0; count < kept; ++member) {
+    list[count] = member;
+    count += holds[member];
+  }
+  TW_ASSIGN_OR_RETURN(Tensor on_device, places.To(mask.device()));
+  static std::atomic<uint64_t> next_id = 1;
+  return KeptPlaces{places, std::move(on_device), recur ? next_id++ : 0};
+}
+
+// How many of the members at `places` each group has.
+absl::StatusOr<RaggedAxis> CountInGroups(absl::Span<const int64_t> places,
+                                         const RaggedAxis& groups) {
+  TW_ASSIGN_OR_RETURN(const Tensor offsets,
+                      Tensor::Allocate(DType::kInt64, {groups.members() + 1}));
+  size_t before = 0;
+  std::ranges::transform(groups.offsets(), offsets.mutable_elements<int64_t>().begin(),
+                         [&](int64_t start) {
+                           while (before < places.size() && places[before] < start) ++before;
+                           return before;
+                         });
+  return RaggedAxis::FromOffsets(offsets.elements<int64_t>());
+}
+
+// Copies the members at some places. Tensors that had the same lengths get the same axis.
+class Taker {
+ public:
+  Taker(const KeptPlaces& places, bool disk_cache)
+      : places_(places.on_cpu.elements<int64_t>()),
+        on_device_(places.on_device),
+        id_(places.id),
+        disk_cache_(disk_cache) {}
+
+  absl::StatusOr<NestedTensor> Take(const NestedTensor& from, Use use) {
+    NestedTensor::Axes axes;
+    std::optional<RaggedAxis> product;
+    for (const RaggedAxis& axis : from.ragged_axes()) {
+      TW_ASSIGN_OR_RETURN(const TakenAxis* taken, Take(axis));
+      axes.push_back(taken->to);
+      TW_ASSIGN_OR_RETURN(product, product ? product->Times(axis) : axis);
+    }
+    TW_ASSIGN_OR_RETURN(NestedTensor to, NestedTensor::Allocate(from.dtype(), std::ssize(places_),
+                                                                from.member_shape(),
+                                                                std::move(axes), from.device()));
+    if (use != Use::kValues || to.values().size() == 0) return to;
+    // Each row is a segment to start from.
+    RoutineCall call{.routine = ops::Routine::kTake,
+                     .dtype = from.dtype(),
+                     .from = {product ? product->total() : from.members(), nullptr, 1},
+                     .to = {to.members(), nullptr, 1},
+                     .first = static_cast<const std::byte*>(from.values().data()) +
+                              from.ElementOffset(0) * SizeOf(from.dtype()),
+                     .second = on_device_.data(),
+                     .result = to.values().mutable_data(),
+                     .disk_cache = disk_cache_};
+    if (product) {
+      TW_ASSIGN_OR_RETURN(const TakenAxis* rows, Take(*product));
+      call.to.axis = &rows->to;
+      call.second = rows->starts.data();
+    }
+    call.width = to.values().size() / call.to.rows();
+    TW_RETURN_IF_ERROR(BackendOf(from.device()).Run(call));
+    return to;
+  }
+
+ private:
+  struct TakenAxis {
+    RaggedAxis to;
+    // Where each member was, on the device.
+    Tensor starts;
+  };
+
+  absl::StatusOr<const TakenAxis*> Take(const RaggedAxis& axis) {
+    for (const auto& [from, taken] : axes_) {
+      if (!axis.FirstDifference(from)) return taken.get();
+    }
+    auto make = [&] { return MakeTaken(axis); };
+    TW_ASSIGN_OR_RETURN(auto taken, id_ != 0 ? AxisCache::FindOfType<TakenAxis>(axis, {id_}, make)
+                                             : AxisCache::Share(make()));
+    return axes_.emplace_back(axis, std::move(taken)).second.get();
+  }
+
+  absl::StatusOr<TakenAxis> MakeTaken(const RaggedAxis& axis) const {
+    TW_ASSIGN_OR_RETURN(Tensor starts, Tensor::Allocate(DType::kInt64, {std::ssize(places_)}));
+    TW_ASSIGN_OR_RETURN(const Tensor lengths,
+                        Tensor::Allocate(DType::kInt64, {std::ssize(places_)}));
+    const int64_t* const offsets = axis.offsets().data();
+    int64_t* start = starts.mutable_elements<int64_t>().data();
+    int64_t* length = lengths.mutable_elements<int64_t>().data();
+    for (const int64_t first = offsets[0]; const int64_t member : places_) {
+      *start++ = offsets[member] - first;
+      *length++ = offsets[member + 1] - offsets[member];
+    }
+    TW_ASSIGN_OR_RETURN(RaggedAxis to, RaggedAxis::FromLengths(lengths.elements<int64_t>()));
+    TW_ASSIGN_OR_RETURN(starts, starts.To(on_device_.device()));
+    return TakenAxis{std::move(to), std::move(starts)};
+  }
+
+  const absl::Span<const int64_t> places_;
+  const Tensor& on_device_;
+  const uint64_t id_;
+  const bool disk_cache_;
+  std::vector<std::pair<RaggedAxis, std::shared_ptr<const TakenAxis>>> axes_;
+};
+
+}  // namespace
+
+KeptMembers::KeptMembers(const Batch& all, Device device)
+    : all_(all),
+      device_(device),
+      inputs_(all.inputs.size() + 1),
+      tensors_(inputs_.size()),
+      arguments_(inputs_.size()),
+      groups_(all.groups.begin(), all.groups.end()),
+      batch_{inputs_, all.members, groups_} {
+  std::ranges::copy(all.inputs, inputs_.begin());
+}
+
+void KeptMembers::Replace(size_t input, NestedTensor tensor) {
+  inputs_[input] = &arguments_[input].emplace(tensors_[input].emplace(std::move(tensor)));
+}
+
+absl::Status KeptMembers::Keep(const Pass& pass, absl::Span<const Use> uses, Profiler* profiler,
+                               absl::FunctionRef<absl::StatusOr<Value>()> run) {
+  std::optional<Value> mask;
+  if (!pass.formula || !pass.graph.equalities.empty()) {
+    TW_ASSIGN_OR_RETURN(mask, run());
+  }
+  auto find = [&]() -> absl::StatusOr<KeptPlaces> {
+    TW_ASSIGN_OR_RETURN(mask, mask ? *mask : run());
+    return PlacesOf(mask->nested(), pass.formula.has_value());
+  };
+  auto drop = [&]() -> absl::Status {
+    TW_ASSIGN_OR_RETURN(const auto places, batch_.Remember<KeptPlaces>(pass.formula, find));
+    if (!groups_.empty()) {
+      TW_ASSIGN_OR_RETURN(groups_.back(),
+                          CountInGroups(places->on_cpu.elements<int64_t>(), groups_.back()));
+    }
+    if (batch_.numbers == nullptr) return Take(*places, pass, uses);
+    TW_ASSIGN_OR_RETURN(const Tensor numbers, places->on_cpu.Clone());
+    for (int64_t& place : numbers.mutable_elements<int64_t>()) place = batch_.numbers[place];
+    TW_ASSIGN_OR_RETURN(Tensor on_device, numbers.To(device_));
+    return Take({numbers, std::move(on_device)}, pass, uses);
+  };
+  return profiler != nullptr ? profiler->Time(device_, "keep", 0, drop) : drop();
+}
+
+absl::Status KeptMembers::Take(const KeptPlaces& places, const Pass& pass,
+                               absl::Span<const Use> uses) {
+  batch_.members = places.on_cpu.size();
+  batch_.numbers = numbers_.emplace(places.on_cpu).elements<int64_t>().data();
+  std::ranges::copy(all_.inputs, inputs_.begin());
+  std::ranges::fill(tensors_, std::nullopt);
+  Taker taker(places, pass.disk_cache);
+  for (size_t i = 0; i < all_.inputs.size() && batch_.members < all_.members; ++i) {
+    if (uses[i] == Use::kNothing || inputs_[i]->nested() == nullptr) continue;
+    TW_ASSIGN_OR_RETURN(NestedTensor taken, taker.Take(*inputs_[i]->nested(), uses[i]));
+    Replace(i, std::move(taken));
+  }
+  TW_ASSIGN_OR_RETURN(NestedTensor member_index, NestedTensor::FromStacked(places.on_device));
+  Replace(inputs_.size() - 1, std::move(member_index));
+  return absl::OkStatus();
+}
+
+}  // namespace tensorwise::jit

@@ -1,0 +1,95 @@
+#include "tensorwise/jit/plan/grouping.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tensorwise::jit {
+
+using ops::AxisList;
+using ops::Node;
+using ops::NodeId;
+using ops::NodeKind;
+
+namespace {
+
+bool Adjacent(const Node& node, int a, int b) {
+  return a < b && std::all_of(
+                      node.shape.begin() + a + 1, node.shape.begin() + b,
+                      [](ops::Dim dim) { return dim.IsOne(); });
+}
+
+}  // namespace
+
+AxisList AllAxes(const Node& node) {
+  AxisList axes(node.shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+AxisList KeptAxes(const Node& reduce) {
+  AxisList kept;
+  for (int axis = 0; kept.size() < reduce.shape.size(); ++axis) {
+    if (!std::ranges::count(reduce.axes, axis)) kept.push_back(axis);
+  }
+  return kept;
+}
+
+Size Grouping::SizeOf(const ops::Dims& shape) const {
+  Size size;
+  for (ops::Dim dim : shape) size = size * SizeOf(dim);
+  return size;
+}
+
+bool Grouping::IsFew(const Node& node) const {
+  return SizeOf(node.shape).IsFixedAtMost(kMostCopies) &&
+         std::ranges::all_of(node.shape, [&](ops::Dim dim) {
+           return SizeOf(dim).IsFixedAtMost(kMostUnrolled) && SizeOf(dim).factor > 0;
+         });
+}
+
+bool Grouping::Joinable(NodeId id, int a, int b) {
+  const std::tuple key(id, a, b);
+  if (const auto found = joinable_.find(key); found != joinable_.end()) return found->second;
+  const bool joinable = FindJoinable(id, a, b);
+  return joinable_[key] = joinable;
+}
+
+bool Grouping::FindJoinable(NodeId id, int a, int b) {
+  const Node& node = graph_[id];
+  if (stored_.contains(id) || node.kind == NodeKind::kIota || node.kind == NodeKind::kReshape) {
+    return Adjacent(node, a, b);
+  }
+  if (node.kind == NodeKind::kReduce) {
+    const AxisList kept = KeptAxes(node);
+    return !IsFew(node) && Adjacent(node, a, b) && Joinable(node.operands[0], kept[a], kept[b]);
+  }
+  absl::Span<const NodeId> elementwise = node.operands;
+  if (node.kind == NodeKind::kView || node.kind == NodeKind::kGather) {
+    const auto from_a = std::ranges::find(node.axes, a);
+    const auto from_b = std::ranges::find(node.axes, b);
+    const bool joins =
+        from_a == node.axes.end() || from_b == node.axes.end()
+            ? from_a == from_b
+            : Joinable(node.operands[0], from_a - node.axes.begin(), from_b - node.axes.begin());
+    if (!joins) return false;
+    elementwise.remove_prefix(1);
+  }
+  return std::ranges::all_of(elementwise, [&](NodeId part) { return Joinable(part, a, b); });
+}
+
+std::vector<Group> Grouping::GroupAxes(absl::Span<const NodeId> nodes, const AxisList& axes) {
+  std::vector<Group> groups;
+  for (int axis : axes) {
+    const ops::Dim dim = graph_[nodes[0]].shape[axis];
+    if (dim.IsOne()) continue;
+    auto joins = [&](NodeId id) { return Joinable(id, groups.back().last_axis, axis); };
+    if (!groups.empty() && std::ranges::all_of(nodes, joins)) {
+      groups.back() = {axis, groups.back().extent * SizeOf(dim)};
+    } else {
+      groups.push_back({axis, SizeOf(dim)});
+    }
+  }
+  return groups;
+}
+
+}  // namespace tensorwise::jit

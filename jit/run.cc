@@ -1,0 +1,70 @@
+#include "tensorwise/jit/run.h"
+
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "tensorwise/jit/keep.h"
+#include "tensorwise/nested/status.h"
+
+namespace tensorwise::jit {
+namespace {
+
+[[gnu::noinline]] absl::Status RunDropping(const Specialisation& code, Batch& all,
+                                           const Results& results, Profiler* profiler) {
+  KeptMembers kept(all, code.device);
+  auto run = [&](const Pass& pass, const Results& into) {
+    absl::Status status = Call(pass, kept.batch(), into, profiler).Run(all.inputs);
+    all.at_fault = kept.batch().at_fault;
+    return status;
+  };
+  for (size_t i = 1; i < code.passes.size(); ++i) {
+    auto test = [&]() -> absl::StatusOr<Value> {
+      std::optional<Value> mask;
+      TW_RETURN_IF_ERROR(run(code.passes[i - 1], {.made = {&mask, 1}}));
+      return *std::move(mask);
+    };
+    TW_RETURN_IF_ERROR(kept.Keep(code.passes[i - 1], code.passes[i].uses, profiler, test));
+  }
+  return run(code.passes.back(), results);
+}
+
+absl::Status RunOnce(const Specialisation& code, Batch& batch, const Results& results,
+                     Profiler* profiler) {
+  if (code.passes.size() > 1) return RunDropping(code, batch, results, profiler);
+  return Call(code.passes[0], batch, results, profiler).Run(batch.inputs);
+}
+
+// Each step stops at its own first fault. So the members before that one go on without it, in case
+// one of them fails later.
+[[gnu::cold, gnu::noinline]] absl::Status FirstFault(const Specialisation& code,
+                                                     const Batch& failed, absl::Status status) {
+  if (!code.may_hide_faults || failed.at_fault <= 0) return status;
+  std::deque<NestedTensor> tensors;
+  std::deque<Argument> arguments;
+  std::vector<const Argument*> inputs(failed.inputs.begin(), failed.inputs.end());
+  for (const Argument*& input : inputs) {
+    if (input->nested() == nullptr) continue;
+    TW_ASSIGN_OR_RETURN(NestedTensor range, input->nested()->Range(0, failed.at_fault));
+    input = &arguments.emplace_back(tensors.emplace_back(std::move(range)));
+  }
+  Batch before{inputs, failed.at_fault};
+  std::vector<std::optional<Value>> results(code.graph.outputs.size());
+  const absl::Status earlier = RunOnce(code, before, {.made = absl::MakeSpan(results)}, nullptr);
+  return before.at_fault < 0 ? status : FirstFault(code, before, earlier);
+}
+
+}  // namespace
+
+absl::Status RunPasses(const Specialisation& code, const MatchedArguments& arguments,
+                       const Results& results, Profiler* profiler) {
+  Batch batch{arguments.inputs(), arguments.members(), arguments.groups()};
+  absl::Status status = RunOnce(code, batch, results, profiler);
+  if (!status.ok()) [[unlikely]] {
+    return FirstFault(code, batch, std::move(status));
+  }
+  return status;
+}
+
+}  // namespace tensorwise::jit
