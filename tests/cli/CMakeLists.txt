@@ -3,7 +3,17 @@ if(TARGET tensorwise_cli)
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.py
                    $<TARGET_FILE:tensorwise_cli>)
   set_tests_properties(cli_test PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
-  add_test(NAME conformance_core
-           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/conformance/check.py
-                   $<TARGET_FILE:tensorwise_cli> ${CMAKE_CURRENT_SOURCE_DIR}/conformance/core.jsonl)
+  foreach(cases core structure)
+    add_test(NAME conformance_${cases}
+             COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/conformance/check.py
+                     $<TARGET_FILE:tensorwise_cli>
+                     ${CMAKE_CURRENT_SOURCE_DIR}/conformance/${cases}.jsonl)
+  endforeach()
+  add_test(NAME cookbook_test
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cookbook_test.py
+                   $<TARGET_FILE:tensorwise_cli> ${PROJECT_SOURCE_DIR}/docs/cookbook.md)
+  add_test(NAME adl_test
+           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/adl_test.py
+                   $<TARGET_FILE:tensorwise_cli> "${TENSORWISE_BENCH_EVENTS}")
+  set_tests_properties(adl_test PROPERTIES SKIP_RETURN_CODE 77)
 endif()

@@ -17,6 +17,7 @@ FILES = {
     "w.json": "[10, 20]",
     "records.jsonl": '{"x": [1, 2], "k": 2, "name": "a"}\n{"x": [3], "k": 10, "name": null}\n',
     "groups.jsonl": "[[1, 2], []]\n[]\n[[3]]\n",
+    "regrouped.jsonl": "[[1, 2]]\n[[]]\n[[3]]\n",
     "grouped_records.jsonl": '{"x": [[1, 2], []], "k": [2, 3]}\n{"x": [[3]], "k": [10]}\n',
     "pi.jsonl": '{"pi": 3}\n{"pi": 4}\n',
     "windows.tw": "\ufeff# twice\r\nd = x + x\r\nsum(d)\r\n",
@@ -124,6 +125,10 @@ FAILURES = [
     ("eval x x=x.jsonl --dtype x=bool", "2 does not fit bool"),
     ("eval x x=x.jsonl --ragged x=none", "x.jsonl:2: member 1"),
     ("eval x x=x.jsonl --groups x=2", "x.jsonl:1: member 0: expected an array for a group"),
+    (
+        "eval x+y x=groups.jsonl y=regrouped.jsonl --groups x=1 --groups y=1",
+        "group 0: x has length 2 but y has length 1",
+    ),
     ("eval x --from records.jsonl --groups y=1", "--groups names 'y'"),
     ("eval w --shared w=x.json", "not rectangular"),
     ("eval k --shared k=300 --dtype k=uint8", "300 does not fit uint8"),

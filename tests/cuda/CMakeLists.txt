@@ -20,7 +20,8 @@ function(tensorwise_emulated name sanitizer)
   set_tests_properties(cuda_${name} PROPERTIES ENVIRONMENT TENSORWISE_TEST_DEVICE=cuda LABELS cuda)
 endfunction()
 
-foreach(test op_table_test random_test schedule_test accuracy_test gpu_test gpu_routine_test)
+foreach(test op_table_test random_test schedule_test structure_test accuracy_test gpu_test
+             gpu_routine_test)
   tensorwise_emulated(${test} address $<TARGET_FILE:${test}>)
 endforeach()
 tensorwise_emulated(emulated_test address $<TARGET_FILE:emulated_test> --gtest_filter=-PlantedRace*)
@@ -31,8 +32,10 @@ tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtes
 
 set(cli $<TARGET_FILE:tensorwise_cli>)
 set(conformance ${PROJECT_SOURCE_DIR}/tests/cli/conformance)
-tensorwise_emulated(conformance_core none $<TARGET_FILE:Python3::Interpreter> ${conformance}/check.py
-                    ${cli} ${conformance}/core.jsonl -- --device cuda)
+foreach(cases core structure)
+  tensorwise_emulated(conformance_${cases} none $<TARGET_FILE:Python3::Interpreter>
+                      ${conformance}/check.py ${cli} ${conformance}/${cases}.jsonl -- --device cuda)
+endforeach()
 
 # Asking for a GPU that cannot be had says why.
 function(tensorwise_refuses_cuda name setting message)

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <deque>
 #include <memory>
+#include <optional>
 
 #include "tensorwise/cuda/device.h"
 #include "tensorwise/nested/shape.h"
@@ -201,6 +202,20 @@ std::vector<Tensor> TensorsOf(const Value& value) {
 
 std::string BytesOf(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
+}
+
+void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch) {
+  const Function function = CompileThere(source);
+  std::vector<std::string> bytes;
+  for (const int threads : {1, 2, 7}) {
+    std::optional<Threads> setting;
+    if (TestDevice().is_cpu()) setting.emplace(threads);
+    bytes.emplace_back();
+    for (const Value& result : Must(RunThere(function, ArgumentsOf(batch)))) {
+      bytes.back() += BytesOf(result.values());
+    }
+    EXPECT_TRUE(bytes.back() == bytes[0]) << source << " on " << threads << " threads";
+  }
 }
 
 bool ExpectAgrees(const std::string& source, const Named& named, Tolerance tolerance,

@@ -69,6 +69,9 @@ struct Tolerance {
 bool ExpectAgrees(const std::string& source, const Named& arguments, Tolerance tolerance = {},
                   CpuTarget target = CpuTarget::kHost, Guard guard = Guard::kAfter);
 
+// A GPU has no such setting, but runs its threads in another order each time.
+void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch);
+
 // Sets the number of threads for its lifetime.
 class Threads {
  public:

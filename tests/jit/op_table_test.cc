@@ -7,17 +7,52 @@
 namespace tensorwise {
 namespace {
 
-// Each public row, on every dtype in one program, so that a row costs one compile.
+// The arguments of the rows that take more than an array, in terms of two of shape [ragged, 2].
+const std::map<std::string_view, std::string_view> kArguments = {
+    {"member_index", ""},
+    {"arange", "len({0})"},
+    {"clip", "{0}, {1}"},
+    {"where", "{0}, {1}, {0}"},
+    {"astype", "{0}, int16"},
+    {"swapaxes", "{0}, 0, 1"},
+    {"reshape", "{0}, (2, -1)"},
+    {"concatenate", "[{0}, {1}[1:]]"},
+    {"stack", "[{0}, {1}], 1"},
+    {"pad", "{0}, ((1, 2), (0, 1)), constant_values=1"},
+    {"window", "{0}, 3"},
+    {"take_along_axis", "{0}, int8({1} > 0) - 1"},
+    {"diff", "{0}, 2, 0"},
+    {"linear_scan", "{0} > 0, {1}"},
+    {"topk", "{0}.T, 3"},
+    {"quantile", "{0}, [0.25, 1], 0"},
+    {"batch_histogram", "{0}, 3, -1, 2, {1}"},
+};
+
+std::string_view ArgumentsFor(const ops::OpRow& row) {
+  if (const auto found = kArguments.find(row.name); found != kArguments.end()) return found->second;
+  if (row.parameters == "x, y" || row.parameters == "y, x") return "{0}, {1}";
+  if (row.group == ops::OpGroup::kScan || row.group == ops::OpGroup::kOrder) return "{0}, 0";
+  return row.group == ops::OpGroup::kAcrossMembers ? "sum({0}, 0)" : "{0}";
+}
+
+// Rows that move elements or call routines compile slowly, and routine_test has every dtype.
+std::vector<DType> DTypesFor(const ops::OpRow& row) {
+  using enum ops::OpGroup;
+  using enum DType;
+  if (row.group == kLayout || row.group == kScan || row.group == kOrder)
+    return {kBool, kUInt8, kFloat16};
+  return {kBool, kUInt8, kInt32, kFloat16, kFloat32, kFloat64};
+}
+
+// Each public row, on all its dtypes in one program, so that a row costs one compile.
 TEST(OpTableTest, EveryFunctionAgreesWithTheInterpreter) {
   std::mt19937_64 random(7);
   const Ints lengths = DrawLengths(random, 18, 0, 9);
   for (const ops::OpRow& row : ops::OpTable()) {
     if (row.group == ops::OpGroup::kHelper) continue;
-    const std::string_view parameters = row.parameters;
     Named batch;
     std::vector<std::string> calls;
-    for (const DType dtype : {DType::kBool, DType::kUInt8, DType::kInt32, DType::kFloat16,
-                              DType::kFloat32, DType::kFloat64}) {
+    for (const DType dtype : DTypesFor(row)) {
       const std::string x = fmt::format("x_{}", DTypeName(dtype));
       const std::string y = fmt::format("y_{}", DTypeName(dtype));
       for (const std::string& name : {x, y}) {
@@ -25,20 +60,17 @@ TEST(OpTableTest, EveryFunctionAgreesWithTheInterpreter) {
                                        IsFloat(dtype) ? Fractions(random, -2, 2)
                                                       : WholeNumbers(random, 0, 3)));
       }
-      std::string arguments = x;
-      if (parameters.empty()) arguments = "";
-      if (parameters.starts_with("start")) arguments = fmt::format("len({})", x);
-      if (parameters == "x, y" || parameters == "y, x" || row.name == "clip") arguments += ", " + y;
-      if (row.name == "where") arguments = fmt::format("{0}, {1}, {0}", x, y);
-      if (row.name == "astype") arguments += ", int16";
-      if (row.group == ops::OpGroup::kAcrossMembers) arguments = fmt::format("sum({}, 0)", x);
       if (row.name == "bitwise_count" && IsFloat(dtype)) continue;
       if (row.name == "sign" && dtype == DType::kBool) continue;
-      calls.push_back(fmt::format("{}({})", row.name, arguments));
+      if (row.name == "linear_scan" && dtype == DType::kBool) continue;
+      calls.push_back(
+          fmt::format("{}({})", row.name, fmt::format(fmt::runtime(ArgumentsFor(row)), x, y)));
     }
+    std::string source = fmt::format("{}", fmt::join(calls, ", "));
+    if (row.name == "combinations") source = "combinations(len(x_bool), 3)";
+    if (row.name == "keep") source = "keep(sum(x_float32)); keep(any(x_bool)); x_uint8, y_float16";
     // The tolerance is for float16. AccuracyTest holds the others to theirs.
-    EXPECT_TRUE(ExpectAgrees(fmt::format("{}", fmt::join(calls, ", ")), batch, {1e-5, 1e-3}))
-        << row.name;
+    EXPECT_TRUE(ExpectAgrees(source, batch, {1e-5, 1e-3})) << row.name;
   }
 }
 

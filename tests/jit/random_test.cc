@@ -2,11 +2,14 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "tensorwise/ops/op_table.h"
 #include "tensorwise/tests/jit/harness.h"
 #include "tensorwise/tests/jit/random_program.h"
 
 namespace tensorwise {
 namespace {
+
+constexpr int kSeeds = 60;
 
 // Lengths that lead to each schedule in turn: tiny, pieces, and one member after another.
 std::vector<Named> Batches(std::mt19937_64& random) {
@@ -18,12 +21,34 @@ std::vector<Named> Batches(std::mt19937_64& random) {
     batches.push_back(MakeRandomArguments(
         random, n, DrawLengths(random, std::ssize(n), 0, n.size() > 20 ? 5 : kLongestM)));
   }
+  // Enough for the CPU's cohorts.
+  if (TestDevice().is_cpu()) {
+    const Ints n = DrawLengths(random, 66, 0, 4);
+    batches.push_back(MakeRandomArguments(random, n, DrawLengths(random, 66, 0, 2)));
+  }
   return batches;
+}
+
+TEST(RandomTest, TheUsualSeedsDrawEveryStructureFunction) {
+  std::string sources;
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    std::mt19937_64 random(seed);
+    sources += MakeRandomProgram(random).source;
+  }
+  for (const ops::OpRow& row : ops::OpTable()) {
+    using enum ops::OpGroup;
+    if (row.group != kLayout && row.group != kScan && row.group != kOrder) continue;
+    EXPECT_TRUE(sources.find(fmt::format("{}(", row.name)) != std::string::npos) << row.name;
+  }
+  for (const char* text : {"keep(", "batch_histogram(", " if ", " and ", "x > 0]", "q > 0]"}) {
+    EXPECT_TRUE(sources.find(text) != std::string::npos) << text;
+  }
 }
 
 TEST(RandomTest, ProgramsAgreeWithTheInterpreter) {
   int first = 0;
-  int count = 60;
+  // The emulator compiles slowly.
+  int count = TestDevice().is_cpu() ? kSeeds : kSeeds * 2 / 3;
   if (const char* seeds = std::getenv("TENSORWISE_TEST_SEEDS")) {
     ASSERT_EQ(std::sscanf(seeds, "%d:%d", &first, &count), 2);
   }

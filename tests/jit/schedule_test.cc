@@ -1,7 +1,6 @@
 // Every length through every schedule of the test device, against guard pages, and always with the
 // same bits.
 #include <cmath>
-#include <optional>
 
 #include "tensorwise/tests/jit/harness.h"
 
@@ -19,7 +18,7 @@ Named Batch(std::mt19937_64& random, const Ints& lengths, Guard guard = Guard::k
           {"p", MakeNested(DType::kFloat32, {kRagged, 3}, {lengths}, source, guard)}};
 }
 
-const char* const kPrograms[] = {
+const char* const kScheduled[] = {
     "mean((x - y)**2), softmax(x), argmax(x)",
     "(x - mean(x)) * arange(len(x)), sum(exp(y)), max(i), i > 0",
     "p - mean(p, 0), norm(p, axis=1), min(p)",
@@ -37,7 +36,7 @@ TEST(ScheduleTest, EveryLengthStaysInsideItsBuffers) {
       // Columns read past their block, so they run only where enough rows follow.
       if (length <= 16) block.push_back(16 - length % 2);
       const Guard guard = length % 4 == 3 ? Guard::kBefore : Guard::kAfter;
-      for (const char* program : kPrograms) {
+      for (const char* program : kScheduled) {
         for (const Named& batch :
              {Batch(random, {length}), Batch(random, block), Batch(random, {length}, guard)}) {
           ASSERT_TRUE(ExpectAgrees(program, batch, {2e-5 * (1.0 + length), 2e-5}, target, guard));
@@ -115,24 +114,13 @@ const char* const kInexactPrograms[] = {
     "sum(abs(y - mean(y)))",
 };
 
-// A GPU runs its threads in another order each time.
 TEST(SameBitsTest, AtAnyNumberOfThreads) {
   std::mt19937_64 random(5);
   const Named batch = Batch(random, MixedLengths(random));
   std::vector<std::string> programs(std::begin(kInexactPrograms), std::end(kInexactPrograms));
   programs.emplace_back("batch_sum(sum(y)), x - batch_mean(sum(x)), batch_sum(sum(p, 0) / 7)");
   for (const std::string& program : programs) {
-    const Function function = CompileThere(program);
-    std::vector<std::string> bytes;
-    for (const int threads : {1, 2, 7}) {
-      std::optional<Threads> setting;
-      if (TestDevice().is_cpu()) setting.emplace(threads);
-      bytes.emplace_back();
-      for (const Value& result : Must(RunThere(function, ArgumentsOf(batch)))) {
-        bytes.back() += BytesOf(result.values());
-      }
-      EXPECT_TRUE(bytes.back() == bytes[0]) << program << " on " << threads << " threads";
-    }
+    ExpectSameBitsAtAnyThreads(program, batch);
   }
 }
 

@@ -51,6 +51,14 @@ TEST(ProgramTest, NumbersFollowPython) {
            {"a, b = 5, 2; a - b", 3},
            {"a = 1; f = lambda b, c=10: a + b * c; a = 5; f(2) + f(c=1, b=a)", 27},
            {"twice = lambda f, a: f(f(a)); twice(lambda a: a * 3, 2)", 18},
+           {"1 if 2 > 3 else 2 if 0 else 3", 3},
+           {"(not 0) + (2 and 0) * 2 + (0 or 5) * 4", 5},
+           {"arange(3)[7] if False else -1", -1},
+           {"sum(sort(arange(3)[5::0])) if False else 4", 4},
+           {"a, b = (1, 2, 3, 4)[::-2]; a * 10 + b", 42},
+           {"sum(arange(10)[-10**30:10**30:4])", 12},
+           {"concatenate([arange(4).reshape(2, 2).T, 7], None)[1]", 2},
+           {"(float16(arange(2) + 300) * 300)[0] / 300", 300},
            {"np.sum(arange(5)) + arange(2, 9, 3).max()", 18},
        }) {
     const Graph graph = Must(BuildGraph(Must(ParseProgram(source)), {}));
@@ -77,6 +85,16 @@ TEST(ProgramTest, DTypesFollowNumPy) {
            {"x * member_index()", "float64"},
            {"where(i, x, 0)", "float32"},
            {"(x > 0) + (x < 0)", "bool"},
+           {"x[0] if k else 0", "float32"},
+           {"i if k else h", "float16"},
+           {"concatenate([i, uint8(i)])", "int16"},
+           {"cumsum(i)", "int64"},
+           {"cummax(i)", "int8"},
+           {"diff(x > 0)", "bool"},
+           {"median(i)", "float64"},
+           {"quantile(x, 0.5)", "float32"},
+           {"batch_histogram(x, 2, 0, 1)", "int64"},
+           {"batch_histogram(x, 2, 0, 1, i)", "float64"},
        }) {
     const Graph graph = Must(Build(source));
     EXPECT_EQ(DTypeName(graph[graph.outputs[0].node].dtype), dtype) << source;
@@ -120,6 +138,41 @@ TEST(ProgramTest, RefusesMistakes) {
       {Build("clip(i, 200, 300)"), "200 does not fit int8"},
       {Build("sum(x, dtype=float32)"), "sum has no parameter 'dtype'"},
       {Build("_float(x)"), "no function '_float'"},
+  });
+}
+
+TEST(ProgramTest, RefusesMistakesOfStructure) {
+  ExpectRefusals({
+      {Build("p[:, 3]"), "index 3 is out of range for an axis of 3"},
+      {Build("x[x]"), "must be an integer or a bool, not float32"},
+      {Build("x[1.5:]"), "integer scalars"},
+      {Build("x[::0]"), "step of a slice cannot be 0"},
+      {Build("x[k > 0]"), "use 'if' on a scalar"},
+      {Build("x[[]]"), "an index cannot be an empty list"},
+      {Build("p[..., ...]"), "only one '...'"},
+      {Build("p[:, w > 0]"), "the extents 3 and 4 differ"},
+      {Build("p.shape[k:]"), "known when compiling"},
+      {Build("x if x > 0 else -x"), "use any() or all()"},
+      {Build("x if k else p"), "must have one rank"},
+      {Build("batch_sum(k) if len(x) else 0"), "bind its value first"},
+      {Build("keep(k)"), "the last statement must be the result"},
+      {Build("a = keep(k); x"), "a statement of its own"},
+      {Build("a = batch_sum(k); keep(k); a"), "before any batch_ function"},
+      {Build(Repeated("keep(len(x))\n", 65) + "x"), "64 keeps at most"},
+      {Build("w.reshape(3, 2)"), "[4] cannot become [3, 2]"},
+      {Build("w.reshape(-1, 3)"), "4 elements do not divide"},
+      {Build("w.reshape(2**32, 2**32)"), "a shape cannot have"},
+      {Build("concatenate([x, p])"), "arrays of one rank"},
+      {Build("concatenate(x, h)"), "a list of arrays"},
+      {Build("transpose(p, (0, 0))"), "each of the 2 axes once"},
+      {Build("pad(x, -1)"), "cannot pad by -1"},
+      {Build("window(x, k)"), "known when compiling"},
+      {Build("cumsum(p)"), "needs an axis"},
+      {Build("topk(x, -1)"), "cannot take -1 values"},
+      {Build("quantile(x, 50)"), "from 0 to 1, not 50"},
+      {Build("combinations(k, 9)"), "from 1 to 8"},
+      {Build("batch_histogram(x, 0, 0, 1)"), "bins must be from 1"},
+      {Build("batch_histogram(x, 4, 1, 1)"), "hi - lo must be positive"},
   });
 }
 
