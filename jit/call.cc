@@ -168,7 +168,7 @@ absl::Status Call::Launch(int index) {
                          {launch.terms[check.operands[2]].dtype, call.fault->culprit_bits});
 }
 
-absl::Status Call::AllocateTemporary(ArrayId id) {
+[[gnu::noinline]] absl::Status Call::AllocateTemporary(ArrayId id) {
   const Array& array = code_.plan.arrays[id];
   TW_ASSIGN_OR_RETURN(const int64_t size, lengths_.Total(array.shape, array.per_member));
   const int64_t bytes = SaturatingProduct(size, SizeOf(array.dtype));

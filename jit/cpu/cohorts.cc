@@ -128,7 +128,7 @@ class Sorter {
 }  // namespace
 
 Cohorts FindCohorts(const LaunchCode& code, const LaunchCall& call) {
-  if (call.members < kFewestMembers) return {};
+  if (code.cohorts == nullptr || call.members < kFewestMembers) return {};
   for (const BufferCode& buffer : code.arrays) {
     const int domain = buffer.bytes.domain;
     if (!buffer.per_member || domain < 0) continue;

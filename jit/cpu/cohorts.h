@@ -30,7 +30,6 @@ struct Cohorts {
   absl::InlinedVector<int64_t, 32> layout;
 };
 
-// For a launch that has such a kernel.
 Cohorts FindCohorts(const LaunchCode& code, const LaunchCall& call);
 
 }  // namespace tensorwise::jit::cpu

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 
 #include "tensorwise/jit/cpu/job.h"
 #include "tensorwise/jit/cpu/partials.h"
@@ -65,7 +64,7 @@ class Tasks {
   int64_t count_;
 };
 
-[[gnu::noinline]] void RunIndependentTasks(Job& job) {
+void RunIndependentTasks(Job& job) {
   const Tasks tasks(job, job.code.blind ? 1 : INT64_MAX);
   if (tasks.count() <= 1) return Worker(job).Run(0, job.call.members);
   ParallelFor(tasks.count(), [&](int64_t begin, int64_t end) {
@@ -73,7 +72,7 @@ class Tasks {
   });
 }
 
-[[gnu::noinline]] void RunTasksWithPartials(Job& job) {
+void RunTasksWithPartials(Job& job) {
   const std::vector<BufferCode>& buffers = job.code.partials;
   auto array_of = [&](const BufferCode& buffer) { return job.call.arrays[buffer.array.index]; };
   auto size_of = [&](const BufferCode& buffer) {
@@ -124,19 +123,21 @@ class Tasks {
   }
 }
 
+[[gnu::noinline]] void RunTasks(Job& job) {
+  const Cohorts cohorts = FindCohorts(job.code, job.call);
+  job.cohorts = cohorts.blocks != nullptr ? &cohorts : nullptr;
+  job.code.partials.empty() ? RunIndependentTasks(job) : RunTasksWithPartials(job);
+  job.cohorts = nullptr;
+}
+
 }  // namespace
 
 [[gnu::flatten]] absl::Status Execute(const LaunchCode& code, LaunchCall& call) {
   Job job(code, call);
-  std::optional<Cohorts> cohorts;
-  if (code.cohorts != nullptr && cohorts.emplace(FindCohorts(code, call)).blocks != nullptr)
-    job.cohorts = &*cohorts;
-  if (!code.partials.empty()) {
-    RunTasksWithPartials(job);
-  } else if (job.IsSmall()) {
+  if (code.partials.empty() && job.IsSmall()) {
     Worker(job).RunSmall();
   } else {
-    RunIndependentTasks(job);
+    RunTasks(job);
   }
   const int64_t refused = job.refused_bytes.load(std::memory_order_relaxed);
   return refused == 0 ? absl::OkStatus() : OutOfMemory(refused);
