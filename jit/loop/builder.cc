@@ -264,10 +264,10 @@ std::optional<std::pair<Register, int>> LoopBuilder::Spacing(Register indices) {
   const auto b = a ? Spacing(operand(1)) : std::nullopt;
   if (!a || !b) return std::nullopt;
   int64_t step = it.op == Op::kAdd ? a->second + b->second : a->second - b->second;
-  if (it.op == Op::kMultiply && (a->second != 0 || b->second != 0)) {
-    const int64_t factor = b->second == 0 ? IntegerOf(b->first).value_or(INT64_MAX) : INT64_MAX;
-    step = a->second * std::clamp<int64_t>(factor, -kWidestStep - 1, kWidestStep + 1);
+  if (it.op == Op::kMultiply) {
     if (b->second != 0) return std::nullopt;
+    const int64_t factor = IntegerOf(b->first).value_or(INT64_MAX);
+    step = a->second * std::clamp<int64_t>(factor, -kWidestStep - 1, kWidestStep + 1);
   }
   if (std::abs(step) > kWidestStep) return std::nullopt;
   return std::pair(Primitive(it.op, it.dtype, {a->first, b->first}), static_cast<int>(step));
