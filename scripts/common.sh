@@ -6,6 +6,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # Keeps the kernels that tests and demos compile out of the user's own cache.
 export TENSORWISE_CACHE_DIR="$PWD/build/kernel-cache"
 
+# Lets checkouts in different folders share what ccache holds.
+export CCACHE_BASEDIR=$PWD
+
 # shellcheck disable=SC2034  # For the scripts that source this.
 build_packages=(g++ cmake ninja-build llvm-19-dev libabsl-dev libtbb-dev libhwy-dev libfmt-dev
   libgtest-dev libgmock-dev rapidjson-dev zlib1g-dev libzstd-dev libboost-context-dev python3)
