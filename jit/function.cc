@@ -110,6 +110,12 @@ const std::vector<std::string>& Function::optional_parameters() const {
   return state_->signature.optional_parameters;
 }
 
+const std::string& Function::source() const { return state_->program->source; }
+
+const CompileOptions& Function::options() const { return state_->options; }
+
+Arguments Function::bound_arguments() const { return state_->bound; }
+
 absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));

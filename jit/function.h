@@ -74,6 +74,11 @@ class Function {
   // Names that the program uses as constants, such as `pi`, and that an argument may shadow.
   const std::vector<std::string>& optional_parameters() const;
 
+  // What it was made from: enough to make it again in another process.
+  const std::string& source() const;
+  const CompileOptions& options() const;
+  Arguments bound_arguments() const;
+
   // Calls a program that has one result.
   absl::StatusOr<Value> operator()(Arguments arguments) const;
 

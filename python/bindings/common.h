@@ -1,0 +1,63 @@
+// What the files of the module `tensorwise._core` share. The package's Python code is its only
+// caller, and gives it its public face.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "nanobind/nanobind.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/vector.h"
+#include "tensorwise/tensorwise.h"
+
+namespace tensorwise::python {
+
+namespace nb = nanobind;
+
+// Throws the Python exception that is nearest to the status's code, with its message.
+[[noreturn]] void Raise(const absl::Status& status);
+
+inline void Must(const absl::Status& status) {
+  if (!status.ok()) Raise(status);
+}
+
+template <typename T>
+T Must(absl::StatusOr<T> result) {
+  if (!result.ok()) Raise(result.status());
+  return *std::move(result);
+}
+
+// `Must(work())`, with the GIL released during the work.
+template <typename Work>
+auto Unlocked(Work work) {
+  return Must([&] {
+    const nb::gil_scoped_release release;
+    return work();
+  }());
+}
+
+// Keeps `object` alive. May be dropped on any thread, with the GIL or without.
+std::shared_ptr<const void> Keep(nb::object object);
+
+// "cpu", "cuda" or "cuda:N".
+Device DeviceNamed(const std::string& name);
+
+// Borrows from a row-major, aligned buffer of one of our dtypes; nothing for any other.
+std::optional<Tensor> BorrowBuffer(nb::handle object);
+
+// Nothing unless `object` is exactly a bool, an int or a float.
+std::optional<Number> NumberOf(nb::handle object);
+
+// A `_core.Tensor` or a `_core.Nested`, and back.
+nb::object ToPython(Value value);
+Value ValueOf(nb::handle object);
+
+void BindTensor(nb::module_& module);
+void BindNested(nb::module_& module);
+void BindFunction(nb::module_& module);
+
+}  // namespace tensorwise::python

@@ -1,0 +1,109 @@
+// `_core.Function` and its reports.
+
+#include <bit>
+
+#include "tensorwise/python/bindings/arguments.h"
+
+namespace tensorwise::python {
+namespace {
+
+Function CompileWith(const std::string& source, CpuTarget cpu_target, bool disk_cache,
+                     const std::optional<std::string>& device) {
+  CompileOptions options{cpu_target, disk_cache};
+  if (device) options.device = DeviceNamed(*device);
+  return Unlocked([&] { return Compile(source, options); });
+}
+
+// One result, a tuple of several, or None if the arguments need converting.
+nb::object RunFunction(const Function& self, const nb::tuple& by_position,
+                       const nb::dict& by_name) {
+  const CallArguments arguments(by_position, by_name);
+  if (!arguments.complete()) return nb::none();
+  const std::vector<Value> results = Unlocked([&] { return self.Run(arguments.get()); });
+  if (results.size() == 1) return ToPython(results[0]);
+  nb::list all;
+  for (const Value& result : results) all.append(ToPython(result));
+  return nb::tuple(all);
+}
+
+void RunFunctionInto(const Function& self, const nb::tuple& by_position, const nb::dict& by_name,
+                     const nb::list& into) {
+  const CallArguments arguments(by_position, by_name);
+  std::vector<Value> results;
+  for (const nb::handle result : into) results.push_back(ValueOf(result));
+  Unlocked([&] { return self.RunInto(arguments.get(), results); });
+}
+
+template <auto kMethod>
+auto WithArguments(const Function& self, const nb::tuple& by_position, const nb::dict& by_name) {
+  const CallArguments arguments(by_position, by_name);
+  return Unlocked([&] { return (self.*kMethod)(arguments.get()); });
+}
+
+nb::object NumberToPython(Number number) {
+  if (number.dtype() == DType::kBool) return nb::bool_(number.bits() != 0);
+  if (number.dtype() == DType::kFloat64) return nb::float_(std::bit_cast<double>(number.bits()));
+  if (number.dtype() == DType::kUInt64) return nb::int_(number.bits());
+  return nb::int_(static_cast<int64_t>(number.bits()));
+}
+
+nb::dict BoundArguments(const Function& self) {
+  nb::dict bound;
+  for (const Argument& argument : self.bound_arguments()) {
+    bound[std::string(argument.name()).c_str()] = argument.number() != nullptr
+                                                      ? NumberToPython(*argument.number())
+                                                      : ToPython(*argument.tensor());
+  }
+  return bound;
+}
+
+void BindReports(nb::module_& module) {
+  nb::class_<Explanation>(module, "Explanation", "How a call would run. Print it to see it all.")
+      .def_ro("launches", &Explanation::launches)
+      .def_ro("sweeps", &Explanation::sweeps)
+      .def_ro("temporaries", &Explanation::temporaries)
+      .def_ro("graph", &Explanation::graph)
+      .def_ro("plan", &Explanation::plan)
+      .def_ro("loops", &Explanation::loops)
+      .def_ro("code", &Explanation::code)
+      .def("__repr__", &Explanation::ToString);
+  nb::class_<StageProfile>(module, "StageProfile", "One row of a profile.")
+      .def_ro("source", &StageProfile::source)
+      .def_ro("seconds", &StageProfile::seconds)
+      .def_ro("bytes", &StageProfile::bytes)
+      .def_ro("flops", &StageProfile::flops);
+  nb::class_<ProfileReport>(module, "ProfileReport", "The time of a call. It prints as a table.")
+      .def_ro("seconds", &ProfileReport::seconds)
+      .def_ro("stages", &ProfileReport::stages)
+      .def("__repr__", &ProfileReport::ToString);
+}
+
+}  // namespace
+
+void BindFunction(nb::module_& module) {
+  BindReports(module);
+  nb::enum_<CpuTarget>(module, "CpuTarget")
+      .value("host", CpuTarget::kHost)
+      .value("avx512", CpuTarget::kAvx512)
+      .value("avx2", CpuTarget::kAvx2)
+      .value("sse2", CpuTarget::kSse2);
+  module.def("compile", CompileWith);
+  nb::class_<Function>(module, "Function")
+      .def_prop_ro("source", &Function::source)
+      .def_prop_ro("parameters", &Function::parameters)
+      .def_prop_ro("optional_parameters", &Function::optional_parameters)
+      .def_prop_ro("options",
+                   [](const Function& self) {
+                     const auto& [cpu_target, disk_cache, device] = self.options();
+                     return nb::make_tuple(cpu_target, disk_cache,
+                                           device ? std::optional(device->name()) : std::nullopt);
+                   })
+      .def_prop_ro("bound", BoundArguments)
+      .def("run", RunFunction)
+      .def("run_into", RunFunctionInto)
+      .def("bind", WithArguments<&Function::Bind>)
+      .def("explain", WithArguments<&Function::Explain>)
+      .def("profile", WithArguments<&Function::Profile>);
+}
+
+}  // namespace tensorwise::python

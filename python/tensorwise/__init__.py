@@ -1,0 +1,48 @@
+"""Write a NumPy expression for one member; run it, compiled, over all members of a ragged batch.
+
+>>> import tensorwise as tw
+>>> x = tw.nested([[1.0, 2.0], [], [3.0]])
+>>> tw.eval("sum(x * k)", x=x, k=2).tolist()
+[6.0, 0.0, 6.0]
+"""
+
+from . import _core
+from ._constructors import (
+    from_group_ids,
+    from_lengths,
+    from_offsets,
+    from_padded,
+    from_parts,
+    from_stacked,
+    nested,
+)
+from ._core import Explanation, ProfileReport, StageProfile
+from ._function import Function, compile, eval
+from ._nested import NestedTensor
+from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
+from ._tensor import Tensor, to_device
+
+__version__: str = _core.version
+
+__all__ = [
+    "Explanation",
+    "Function",
+    "NestedTensor",
+    "ProfileReport",
+    "StageProfile",
+    "Tensor",
+    "compile",
+    "eval",
+    "from_group_ids",
+    "from_lengths",
+    "from_offsets",
+    "from_padded",
+    "from_parts",
+    "from_stacked",
+    "get_num_threads",
+    "nested",
+    "release_pooled_memory",
+    "set_num_threads",
+    "synchronize",
+    "to_device",
+]

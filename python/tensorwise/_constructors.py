@@ -1,0 +1,122 @@
+"""Ways to make a nested tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _core
+from ._convert import blaming, foreign_nested
+from ._function import eval
+from ._nested import NestedTensor
+from ._tensor import to_integers, to_tensor
+
+
+def nested(
+    members: Iterable[object],
+    *,
+    ragged: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+) -> NestedTensor:
+    """Packs a copy of `members`: arrays of one dtype and rank, or Python's lists and numbers.
+
+    The ragged axes are those on which the members differ; if none does, the first whose extent is
+    not 1, or else the first. `ragged` names them instead, or with `()` names none. `dtype` casts.
+    What is nested already, such as an Arrow list array or a jagged tensor, is not copied.
+    """
+    made = members._core if isinstance(members, NestedTensor) else foreign_nested(members)
+    if made is None or ragged is not None:
+        items = list(members if made is None else NestedTensor(made))
+        axes = [ragged] if isinstance(ragged, int) else None if ragged is None else list(ragged)
+        made = _core.Nested.from_list(_to_members(items, dtype), axes)
+    if dtype is None or made.values.dtype == (name := _dtype_name(dtype)):
+        return NestedTensor(made)
+    cast: NestedTensor = eval(f"x.astype({name})", x=made)
+    return cast
+
+
+def from_offsets(values: object, offsets: object) -> NestedTensor:
+    """Member i is `values[offsets[i]:offsets[i + 1]]`. The offsets are copied, the values not."""
+    axis = _core.Axis.from_offsets(to_integers(offsets, "offsets"))
+    return NestedTensor(_core.Nested.from_axis(to_tensor(values), axis))
+
+
+def from_lengths(values: object, lengths: object) -> NestedTensor:
+    """Member i is the next `lengths[i]` rows of `values`, which are not copied."""
+    return NestedTensor(
+        _core.Nested.from_lengths(to_tensor(values), to_integers(lengths, "lengths"))
+    )
+
+
+def from_group_ids(values: object, ids: object, members: int | None = None) -> NestedTensor:
+    """Row r of `values`, not copied, is in member `ids[r]`. The ids are sorted, and `members`
+    defaults to the last plus 1."""
+    return NestedTensor(
+        _core.Nested.from_group_ids(to_tensor(values), to_integers(ids, "ids"), members)
+    )
+
+
+def from_stacked(stacked: object) -> NestedTensor:
+    """Member i is `stacked[i]`, not copied. No axis is ragged."""
+    return NestedTensor(_core.Nested.from_stacked(to_tensor(stacked)))
+
+
+def from_padded(padded: object, lengths: object) -> NestedTensor:
+    """Member i is a copy of `padded[i, :lengths[i]]`."""
+    return NestedTensor(
+        _core.Nested.from_padded(to_tensor(padded), to_integers(lengths, "lengths"))
+    )
+
+
+def from_parts(parts: Iterable[NestedTensor]) -> NestedTensor:
+    """A copy of the members of all `parts`, in order."""
+    return NestedTensor(_core.Nested.concatenate([nested(part)._core for part in parts]))
+
+
+def _dtype_name(dtype: Any) -> str:
+    # PyTorch's print as "torch.float32".
+    text = str(dtype).removeprefix("torch.")
+    name = text if text == "bfloat16" else np.dtype(text if text != str(dtype) else dtype).name
+    if name != "bfloat16":
+        to_tensor(np.empty(0, name))
+    return name
+
+
+def _to_members(items: list[Any], dtype: DTypeLike | None) -> list[_core.Tensor]:
+    """Python's own values have no dtype, and `[]` no inner extents: they take the others'."""
+    tensors: list[_core.Tensor] = []
+    plain: dict[int, NDArray[Any]] = {}
+    wanted = None if dtype is None or _dtype_name(dtype) == "bfloat16" else _dtype_name(dtype)
+    try:
+        for member, item in enumerate(items):
+            if isinstance(item, list | tuple | range) or type(item) in (bool, int, float):
+                item = plain[member] = np.asarray(item, wanted)
+            elif wanted is not None and type(item) is np.ndarray:
+                item = item.astype(wanted, copy=False)
+            tensors.append(to_tensor(item))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise blaming(f"member {len(tensors)}", error) from None
+    if not plain:
+        return tensors
+
+    empty = {member for member, array in plain.items() if array.shape == (0,)}
+    others = [tensor for member, tensor in enumerate(tensors) if member not in empty]
+    typed = next((t.dtype for member, t in enumerate(tensors) if member not in plain), None)
+    found = {array.dtype for member, array in plain.items() if member not in empty}
+    common = np.result_type(*found) if found else np.dtype(wanted)
+    if typed not in (None, "bfloat16") and (not found or np.can_cast(common, typed, "same_kind")):
+        common = np.dtype(typed)
+    inner = [set(extents) for extents in zip(*(t.shape[1:] for t in others), strict=False)]
+    nothing = [0, *(extents.pop() if len(extents) == 1 else 0 for extents in inner)]
+    for member, array in plain.items():
+        if member in empty:
+            tensors[member] = to_tensor(np.empty(nothing, common))
+        elif array.dtype != common:
+            try:
+                tensors[member] = to_tensor(np.asarray(items[member], common))
+            except OverflowError as error:
+                raise blaming(f"member {member}", error) from None
+    return tensors

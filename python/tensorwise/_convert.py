@@ -1,0 +1,54 @@
+"""Between what users hold and what `_core` takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._nested import NestedTensor
+from ._tensor import to_array, to_tensor
+
+CoreArgument: TypeAlias = _core.Nested | _core.Tensor | bool | int | float
+
+
+def foreign_nested(value: object) -> _core.Nested | None:
+    """`value` if it is another library's nested tensor."""
+    return None
+
+
+def as_columns(value: object) -> Mapping[str, object] | None:
+    """`value` if it is a table, whose columns are bound by name."""
+    return value if isinstance(value, Mapping) else None
+
+
+def to_argument(value: object) -> CoreArgument:
+    if isinstance(value, NestedTensor):
+        return value._core
+    if isinstance(value, _core.Nested):
+        return value
+    # NumPy's float64 is a float too, but is not weak.
+    if not isinstance(value, np.generic):
+        for number in (bool, int, float):
+            if isinstance(value, number):
+                return number(value)
+    if (made := foreign_nested(value)) is not None:
+        return made
+    if isinstance(value, list | tuple) and not all(np.isscalar(item) for item in value):
+        raise TypeError(
+            "a list of arrays could mean two things: "
+            "tw.nested(it) maps over its items, and np.asarray(it) is shared by all members"
+        )
+    return to_tensor(value)
+
+
+def to_result(value: _core.Nested | _core.Tensor) -> Any:
+    return NestedTensor(value) if isinstance(value, _core.Nested) else to_array(value)
+
+
+def blaming(culprit: str, error: Exception) -> Exception:
+    """`error` again, as its plain built-in type, with `culprit` before its message."""
+    kind = next(k for k in (TypeError, OverflowError, ValueError) if isinstance(error, k))
+    return kind(f"{culprit}: {error}")
