@@ -6,6 +6,7 @@ set(TENSORWISE_PUBLIC_HEADERS
     jit/function.h
     jit/options.h
     jit/report.h
+    jit/stream.h
     nested/device.h
     nested/dtype.h
     nested/format.h

@@ -6,8 +6,8 @@ tensorwise_part(tensorwise_jit
   loop/builder.cc loop/cursor.cc loop/fold.cc loop/loop.cc loop/nest_emitter.cc
   schedules/cohorts.cc schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc
   schedules/tiny.cc schedules/vector_nest.cc
-  arguments.cc call.cc describe.cc disk_cache.cc function.cc keep.cc kernel_cache.cc lengths.cc
-  profiler.cc run.cc specialisation.cc)
+  arguments.cc call.cc describe.cc disk_cache.cc function.cc function_state.cc keep.cc
+  kernel_cache.cc lengths.cc profiler.cc run.cc specialisation.cc stream.cc)
 tensorwise_compile_together(tensorwise_jit arguments.cc call.cc function.cc lengths.cc run.cc)
 target_link_libraries(tensorwise_jit PRIVATE ZLIB::ZLIB)
 

@@ -15,7 +15,10 @@ namespace tensorwise::jit {
 
 struct Batch {
   // Notes that `member` is at fault, and gives the number by which the caller knows it.
-  int64_t Blame(int64_t member) { return at_fault = numbers != nullptr ? numbers[member] : member; }
+  int64_t Blame(int64_t member) {
+    at_fault = numbers != nullptr ? numbers[member] : member;
+    return first + at_fault;
+  }
 
   const RaggedAxis& AxisOf(InputAxis axis) const {
     return inputs[axis.input]->nested()->ragged_axes()[axis.ragged_before];
@@ -38,6 +41,8 @@ struct Batch {
   absl::Span<const Argument* const> inputs;
   int64_t members;
   absl::Span<const RaggedAxis> groups;
+  // How many members of a stream come before the caller's. The numbers below leave them out.
+  int64_t first = 0;
   // Null if they are 0, 1, 2, ...
   const int64_t* numbers = nullptr;
   int64_t at_fault = -1;

@@ -1,104 +1,27 @@
 #include "tensorwise/jit/function.h"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
-#include <list>
-#include <mutex>
 #include <optional>
 #include <utility>
 
-#include "tensorwise/jit/arguments.h"
 #include "tensorwise/jit/describe.h"
+#include "tensorwise/jit/function_state.h"
 #include "tensorwise/jit/run.h"
-#include "tensorwise/jit/specialisation.h"
-#include "tensorwise/nested/status.h"
 
 namespace tensorwise {
-namespace jit {
-
-// An argument that owns its name and its value.
-struct Snapshot {
-  std::string name;
-  std::variant<Tensor, Number> value;
-};
-
-}  // namespace jit
 namespace {
 
 using jit::Snapshot;
 using jit::Specialisation;
 
-std::vector<Argument> ArgumentsOf(const std::vector<Snapshot>& snapshots) {
-  std::vector<Argument> arguments;
-  for (const Snapshot& snapshot : snapshots) {
-    std::visit([&](const auto& value) { arguments.emplace_back(snapshot.name, value); },
-               snapshot.value);
-  }
-  return arguments;
+absl::Status RunWhole(const Specialisation& code, const jit::MatchedArguments& matched,
+                      const jit::Results& results, jit::Profiler* profiler = nullptr) {
+  jit::Batch batch{matched.inputs(), matched.members(), matched.groups()};
+  return jit::RunPasses(code, batch, results, profiler);
 }
 
 }  // namespace
-
-class Function::State {
- public:
-  State(std::shared_ptr<const ops::Program> program, const CompileOptions& options,
-        std::vector<Snapshot> snapshots)
-      : program(std::move(program)),
-        options(options),
-        snapshots(std::move(snapshots)),
-        bound(ArgumentsOf(this->snapshots)),
-        signature(*this->program, bound, options.device) {}
-
-  // Matches `arguments`, and finds the code for their types.
-  absl::StatusOr<const Specialisation*> Prepare(Arguments arguments,
-                                                jit::MatchedArguments& matched) const {
-    TW_RETURN_IF_ERROR(matched.Match(*program, arguments));
-    if (const Specialisation* known = Find(matched)) [[likely]] {
-      return known;
-    }
-    return Add(matched);
-  }
-
-  const std::shared_ptr<const ops::Program> program;
-  const CompileOptions options;
-  const std::vector<Snapshot> snapshots;
-  const std::vector<Argument> bound;
-  const jit::Signature signature;
-
- private:
-  struct Entry {
-    std::unique_ptr<Specialisation> code;
-    const Entry* older;
-  };
-
-  const Specialisation* Find(const jit::MatchedArguments& matched) const {
-    for (const Entry* entry = newest_.load(std::memory_order_acquire); entry != nullptr;
-         entry = entry->older) {
-      const Specialisation& code = *entry->code;
-      if (code.device == matched.device() && matched.HasTypes(code.graph.inputs)) return &code;
-    }
-    return nullptr;
-  }
-
-  // Threads that race may each compile, but only one result is kept.
-  [[gnu::noinline]] absl::StatusOr<const Specialisation*> Add(
-      const jit::MatchedArguments& matched) const {
-    TW_ASSIGN_OR_RETURN(std::unique_ptr<Specialisation> code,
-                        jit::Specialise(*program, matched.Types(), matched.device(), options,
-                                        jit::Goal::kExecutable));
-    const std::lock_guard lock(mutex_);
-    if (const Specialisation* known = Find(matched)) return known;
-    entries_.push_back({std::move(code), newest_.load()});
-    newest_.store(&entries_.back(), std::memory_order_release);
-    return entries_.back().code.get();
-  }
-
-  // Calls read the entries through `newest_`, under no lock.
-  mutable std::atomic<const Entry*> newest_ = nullptr;
-  mutable std::mutex mutex_;
-  mutable std::list<Entry> entries_;
-};
 
 Function::Function(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -123,7 +46,7 @@ absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
     return Invalid("the program has {} results; call Run to get them all", results);
   }
   std::optional<Value> result;
-  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = {&result, 1}}));
+  TW_RETURN_IF_ERROR(RunWhole(*code, matched, {.made = {&result, 1}}));
   return *std::move(result);
 }
 
@@ -131,7 +54,7 @@ absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
   std::vector<std::optional<Value>> made(code->graph.outputs.size());
-  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = absl::MakeSpan(made)}));
+  TW_RETURN_IF_ERROR(RunWhole(*code, matched, {.made = absl::MakeSpan(made)}));
   std::vector<Value> results;
   results.reserve(made.size());
   for (std::optional<Value>& result : made) results.push_back(*std::move(result));
@@ -146,7 +69,7 @@ absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
   if (const size_t wanted = code->graph.outputs.size(); results.size() != wanted) {
     return Invalid("the program has {} results but {} are given", wanted, results.size());
   }
-  return jit::RunPasses(*code, matched, {.given = results});
+  return RunWhole(*code, matched, {.given = results});
 }
 
 absl::StatusOr<Function> Function::Bind(Arguments arguments) const {
@@ -195,7 +118,7 @@ absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const {
   const auto start = std::chrono::steady_clock::now();
   jit::Profiler profiler(state_->program->source, report.stages);
   std::vector<std::optional<Value>> results(code->graph.outputs.size());
-  TW_RETURN_IF_ERROR(jit::RunPasses(*code, matched, {.made = absl::MakeSpan(results)}, &profiler));
+  TW_RETURN_IF_ERROR(RunWhole(*code, matched, {.made = absl::MakeSpan(results)}, &profiler));
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
 }

@@ -101,6 +101,7 @@ class Function {
 
  private:
   class State;
+  friend class Stream;
   friend absl::StatusOr<Function> Compile(std::string_view source, const CompileOptions& options);
   explicit Function(std::shared_ptr<const State> state);
 

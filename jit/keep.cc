@@ -131,7 +131,7 @@ KeptMembers::KeptMembers(const Batch& all, Device device)
       tensors_(inputs_.size()),
       arguments_(inputs_.size()),
       groups_(all.groups.begin(), all.groups.end()),
-      batch_{inputs_, all.members, groups_} {
+      batch_{inputs_, all.members, groups_, all.first} {
   std::ranges::copy(all.inputs, inputs_.begin());
 }
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <list>
-#include <mutex>
 #include <utility>
 
 #include "tensorwise/jit/disk_cache.h"
 #include "tensorwise/jit/report.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -39,7 +39,7 @@ class MemoryCache {
 
  private:
   using Entry = std::pair<std::string, std::shared_ptr<const LoadedCode>>;
-  std::mutex mutex_;
+  Mutex mutex_;
   // Most recently used first.
   std::list<Entry> entries_;
 };

@@ -24,7 +24,8 @@ struct CompileOptions {
 // its caller, which outside any arena means all cores. No result depends on this.
 absl::Status SetNumThreads(int threads);
 
-// How many threads a call from this thread would use at most.
+// How many threads a call from this thread would use at most. In a child that was forked after a
+// parallel call, always 1.
 int NumThreads();
 
 }  // namespace tensorwise

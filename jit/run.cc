@@ -49,7 +49,7 @@ absl::Status RunOnce(const Specialisation& code, Batch& batch, const Results& re
     TW_ASSIGN_OR_RETURN(NestedTensor range, input->nested()->Range(0, failed.at_fault));
     input = &arguments.emplace_back(tensors.emplace_back(std::move(range)));
   }
-  Batch before{inputs, failed.at_fault};
+  Batch before{.inputs = inputs, .members = failed.at_fault, .first = failed.first};
   std::vector<std::optional<Value>> results(code.graph.outputs.size());
   const absl::Status earlier = RunOnce(code, before, {.made = absl::MakeSpan(results)}, nullptr);
   return before.at_fault < 0 ? status : FirstFault(code, before, earlier);
@@ -57,9 +57,8 @@ absl::Status RunOnce(const Specialisation& code, Batch& batch, const Results& re
 
 }  // namespace
 
-absl::Status RunPasses(const Specialisation& code, const MatchedArguments& arguments,
-                       const Results& results, Profiler* profiler) {
-  Batch batch{arguments.inputs(), arguments.members(), arguments.groups()};
+absl::Status RunPasses(const Specialisation& code, Batch& batch, const Results& results,
+                       Profiler* profiler) {
   absl::Status status = RunOnce(code, batch, results, profiler);
   if (!status.ok()) [[unlikely]] {
     return FirstFault(code, batch, std::move(status));

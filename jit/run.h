@@ -2,14 +2,13 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "tensorwise/jit/arguments.h"
 #include "tensorwise/jit/call.h"
 #include "tensorwise/jit/specialisation.h"
 
 namespace tensorwise::jit {
 
 // A mistake in the data names the first member at fault.
-absl::Status RunPasses(const Specialisation& code, const MatchedArguments& arguments,
-                       const Results& results, Profiler* profiler = nullptr);
+absl::Status RunPasses(const Specialisation& code, Batch& batch, const Results& results,
+                       Profiler* profiler = nullptr);
 
 }  // namespace tensorwise::jit

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorwise/jit/plan/passes.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -41,15 +42,16 @@ bool MayHideFaults(const ops::Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(const ops::Program& program,
-                                                           std::vector<ops::Input> inputs,
-                                                           Device device,
-                                                           const CompileOptions& options,
-                                                           Goal goal) {
+absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
+    const ops::Program& program, std::vector<ops::Input> inputs, Device device,
+    const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit) {
+  // The compilers have locks of their own.
+  const NoFork no_fork;
   const Backend& backend = BackendOf(device);
   auto made = std::make_unique<Specialisation>();
   made->device = device;
   TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, std::move(inputs)));
+  if (edit) edit(made->graph);
   made->may_hide_faults = MayHideFaults(made->graph);
   try {
     for (ops::Graph& graph : SplitIntoPasses(made->graph)) {

@@ -1,6 +1,7 @@
 // A program compiled for one device and one set of argument types.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -40,11 +41,10 @@ struct Specialisation {
 
 enum class Goal : uint8_t { kPlan, kExecutable };
 
-// Takes a parsed program through every stage of the compiler, as far as `goal`.
-absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(const ops::Program& program,
-                                                           std::vector<ops::Input> inputs,
-                                                           Device device,
-                                                           const CompileOptions& options,
-                                                           Goal goal);
+// Takes a parsed program through every stage of the compiler, as far as `goal`. `edit` may change
+// its graph on the way.
+absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
+    const ops::Program& program, std::vector<ops::Input> inputs, Device device,
+    const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit = {});
 
 }  // namespace tensorwise::jit

@@ -5,6 +5,7 @@
 #include "tensorwise/jit/function.h"
 #include "tensorwise/jit/options.h"
 #include "tensorwise/jit/report.h"
+#include "tensorwise/jit/stream.h"
 #include "tensorwise/nested/device.h"
 #include "tensorwise/nested/dtype.h"
 #include "tensorwise/nested/format.h"

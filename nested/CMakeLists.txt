@@ -3,6 +3,6 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 tensorwise_part(tensorwise_nested
   buffer.cc copy.cc device.cc dtype.cc element.cc format.cc nested_tensor.cc ragged_axis.cc shape.cc
-  strided.cc tensor.cc
+  fork.cc strided.cc tensor.cc
   io/json_column.cc io/json_reader.cc io/json_writer.cc io/number_text.cc io/text_file.cc)
 target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

@@ -8,11 +8,11 @@
 #include <bit>
 #include <cstddef>
 #include <cstdlib>
-#include <mutex>
 
 #include "absl/base/config.h"
 #include "fmt/format.h"
 #include "tensorwise/nested/accelerator.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/memory.h"
 
 namespace tensorwise {
@@ -95,14 +95,14 @@ class Pool {
   }
 
   // Unmapping is slow, so other threads may use the pool meanwhile.
-  void FreeOldest(std::unique_lock<std::mutex>& lock) {
+  void FreeOldest(std::unique_lock<Mutex>& lock) {
     const Block oldest = Remove(0);
     lock.unlock();
     std::free(oldest.start);
     lock.lock();
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   // Oldest first.
   std::array<Block, kMostPooledBlocks> blocks_;
   int count_ = 0;

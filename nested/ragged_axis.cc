@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 #include <vector>
 
 #include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -107,7 +107,7 @@ struct RaggedAxis::State : Data {
   // Where member 0 stands among the members that the summary covers.
   int64_t first_member = 0;
 
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   // Newest first.
   mutable std::array<Derived, 4> derived;
   // Of AxisCache, most recently used first.
@@ -236,8 +236,14 @@ absl::StatusOr<AxisCache::Entry> AxisCache::Find(const RaggedAxis& axis, const K
   lock.unlock();
   TW_ASSIGN_OR_RETURN(Entry made, make());
   lock.lock();
-  if (cached.size() == kMostCached) cached.pop_back();
+  // Freeing it may wait for a device, so it is dropped after the lock.
+  Entry evicted;
+  if (cached.size() == kMostCached) {
+    evicted = std::move(cached.back().second);
+    cached.pop_back();
+  }
   cached.emplace(cached.begin(), key, made);
+  lock.unlock();
   return made;
 }
 

@@ -35,6 +35,8 @@ struct Input {
   DType dtype;
   // Of one member, with kRagged for its ragged axes.
   Shape shape;
+
+  friend bool operator==(const Input&, const Input&) = default;
 };
 
 // The extent of an axis: fixed, or a symbol.
@@ -142,6 +144,14 @@ struct Keep {
   size_t equalities;
 };
 
+// A value that combines all members; see stream.h.
+struct Total {
+  // None if it is known, and so an input.
+  NodeId node;
+  // In a stream, if the total takes its shape from the members: the number of the first of them.
+  NodeId first_member;
+};
+
 struct Graph {
   std::vector<Input> inputs;
   IdVector<Symbol> symbols;
@@ -152,6 +162,8 @@ struct Graph {
   std::vector<std::string> messages;
   // In order. The outputs are of the members that pass them all.
   std::vector<Keep> keeps;
+  // In the order in which the program asks for them.
+  std::vector<Total> totals;
   std::vector<Output> outputs;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }

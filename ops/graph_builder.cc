@@ -9,6 +9,7 @@
 #include "tensorwise/ops/filter.h"
 #include "tensorwise/ops/formula.h"
 #include "tensorwise/ops/limits.h"
+#include "tensorwise/ops/stream.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -76,6 +77,12 @@ NodeId GraphBuilder::InputNode(int index) {
   return Add(std::move(node));
 }
 
+NodeId GraphBuilder::InputNamed(std::string_view name) {
+  const auto found = std::ranges::find(graph_.inputs, name, &Input::name);
+  if (found == graph_.inputs.end()) return {};
+  return InputNode(static_cast<int>(found - graph_.inputs.begin()));
+}
+
 NodeId GraphBuilder::Constant(Literal value) {
   return Add({.kind = NodeKind::kConstant, .dtype = value.dtype, .literal = value});
 }
@@ -99,11 +106,14 @@ NodeId GraphBuilder::Extent(Dim dim) {
 }
 
 NodeId GraphBuilder::MemberIndex() {
-  return Add({.kind = NodeKind::kMemberIndex, .dtype = DType::kInt64, .per_member = true});
+  const NodeId index =
+      Add({.kind = NodeKind::kMemberIndex, .dtype = DType::kInt64, .per_member = true});
+  const NodeId first = InputNamed(kFirstMemberInput);
+  return first ? Map(Op::kAdd, DType::kInt64, {index, first}) : index;
 }
 
 NodeId GraphBuilder::MemberCount() {
-  return Add({.kind = NodeKind::kMemberCount, .dtype = DType::kInt64, .after_batch = true});
+  return AddTotal({.kind = NodeKind::kMemberCount, .dtype = DType::kInt64, .after_batch = true});
 }
 
 NodeId GraphBuilder::View(NodeId operand, Dims shape, AxisList axes) {
@@ -184,10 +194,16 @@ NodeId GraphBuilder::Apply(Routine routine, absl::Span<const NodeId> operands, i
                            Op op) {
   Dims shape = graph_[operands[0]].shape;
   shape[axis] = extent;
+  // A caller's bool may be any byte. Kernels take all but 0 as true, and write 1.
+  absl::InlinedVector<NodeId, 3> clean(operands.begin(), operands.end());
+  for (NodeId& id : clean) {
+    const bool is_callers = graph_[id].kind == NodeKind::kInput && graph_[id].dtype == DType::kBool;
+    if (is_callers) id = Map(Op::kAnd, DType::kBool, {id, id});
+  }
   return Add({.kind = NodeKind::kRoutine,
               .dtype = routine == Routine::kArgsort ? DType::kInt64 : graph_[operands[0]].dtype,
               .shape = std::move(shape),
-              .operands = {operands.begin(), operands.end()},
+              .operands = std::move(clean),
               .op = op,
               .routine = routine,
               .axes = {axis}});
@@ -338,10 +354,10 @@ NodeId GraphBuilder::Histogram(NodeId weights, NodeId slots, int64_t size) {
       return Histogram(whole->front(), whole->back(), size);
     }
   }
-  return Add({.kind = NodeKind::kHistogram,
-              .dtype = dtype,
-              .shape = {Dim::Fixed(size)},
-              .operands = {weights, slots}});
+  return AddTotal({.kind = NodeKind::kHistogram,
+                   .dtype = dtype,
+                   .shape = {Dim::Fixed(size)},
+                   .operands = {weights, slots}});
 }
 
 void GraphBuilder::KeepIf(NodeId condition) {
@@ -353,20 +369,45 @@ void GraphBuilder::KeepIf(NodeId condition) {
 
 NodeId GraphBuilder::BatchReduce(Op op, NodeId operand) {
   StartCombiningMembers();
-  Dims shape = graph_[operand].shape;
-  for (Dim& dim : shape) {
+  return AddTotal({.kind = NodeKind::kBatchReduce,
+                   .dtype = graph_[operand].dtype,
+                   .shape = graph_[operand].shape,
+                   .operands = {operand},
+                   .op = op});
+}
+
+NodeId GraphBuilder::AddTotal(Node total) {
+  const int index = static_cast<int>(graph_.totals.size());
+  Total& added = graph_.totals.emplace_back();
+  const NodeId known = InputNamed(TotalInput(index));
+  if (known &&
+      (graph_[known].dtype != total.dtype || graph_[known].shape.size() != total.shape.size())) {
+    Refuse("the stream's saved totals are not this program's");
+  }
+  for (int axis = 0; axis < std::ssize(total.shape); ++axis) {
+    Dim& dim = total.shape[axis];
     if (!graph_.IsPerMember(dim)) continue;
+    if (known) {
+      const NodeId guard = std::exchange(guard_, {});
+      dim = DimOf(InputNamed(ExtentInput(index, axis)), "a batch_ result");
+      guard_ = guard;
+      continue;
+    }
     const Dim common =
         AddSymbol({.kind = SymbolKind::kCommon, .per_member = false, .of = dim.symbol});
     // Every member is read at this extent, so no guard can excuse one.
-    if (!AreEqual(dim, common)) graph_.equalities.emplace_back(dim, common);
+    if (!std::ranges::count(graph_.equalities, std::pair(dim, common))) {
+      graph_.equalities.emplace_back(dim, common);
+    }
     dim = common;
+    if (!InputNamed(kFirstMemberInput)) continue;
+    added.first_member = Add({.kind = NodeKind::kBatchReduce,
+                              .dtype = DType::kInt64,
+                              .operands = {MemberIndex()},
+                              .op = Op::kMinimum});
   }
-  return Add({.kind = NodeKind::kBatchReduce,
-              .dtype = graph_[operand].dtype,
-              .shape = std::move(shape),
-              .operands = {operand},
-              .op = op});
+  return known ? Reshape(known, std::move(total.shape), /*fits=*/false)
+               : added.node = Add(std::move(total));
 }
 
 Dim GraphBuilder::DimOf(NodeId length, std::string what, bool vast) {

@@ -86,6 +86,10 @@ class GraphBuilder {
   void RequireEqual(Dim a, Dim b);
   bool AreEqual(Dim a, Dim b) const;
   void StartCombiningMembers();
+  // None if there is no input of that name.
+  NodeId InputNamed(std::string_view name);
+  // `total` is a node that combines the members, but for having their extents as its shape.
+  NodeId AddTotal(Node total);
 
   Graph graph_;
   Interner<Node> nodes_;

@@ -14,6 +14,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "tensorwise/jit/cpu/emitter.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit::cpu {
@@ -54,6 +55,7 @@ class Linker {
   struct Library : CpuCode {
     explicit Library(orc::JITDylib& owned) : library(owned) {}
     ~Library() override {
+      const NoFork no_fork;
       llvm::consumeError(library.getExecutionSession().removeJITDylib(library));
     }
     orc::JITDylib& library;

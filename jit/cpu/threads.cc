@@ -1,8 +1,10 @@
 #include "tensorwise/jit/cpu/threads.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <utility>
 
 #include "tbb/blocked_range.h"
@@ -11,12 +13,20 @@
 #include "tbb/parallel_for.h"
 #include "tbb/task_arena.h"
 #include "tensorwise/jit/options.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
 namespace {
 
 constexpr int kMostThreads = 4096;
+
+// A forked child has none of TBB's threads, and may find its locks held by them. So once there have
+// been any, a child keeps out of TBB and works on the calling thread.
+std::atomic<bool> started_threads = false;
+bool lost_threads = false;
+[[maybe_unused]] const int kWatchingForThreadLoss =
+    pthread_atfork(nullptr, nullptr, [] { lost_threads = started_threads; });
 
 struct Arena {
   explicit Arena(int threads) : arena(threads) {
@@ -50,7 +60,7 @@ class Setting {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::shared_ptr<Arena> arena_;
 };
 
@@ -60,16 +70,20 @@ absl::Status SetNumThreads(int threads) {
   if (threads < 0 || threads > kMostThreads) {
     return Invalid("the number of threads must be from 0 to {}, not {}", kMostThreads, threads);
   }
+  if (lost_threads) return absl::OkStatus();
   Setting::Get().set_arena(threads == 0 ? nullptr : std::make_shared<Arena>(threads));
   return absl::OkStatus();
 }
 
 int NumThreads() {
+  if (lost_threads) return 1;
   const std::shared_ptr<Arena> chosen = Setting::Get().arena();
   return chosen ? chosen->arena.max_concurrency() : tbb::this_task_arena::max_concurrency();
 }
 
 void jit::cpu::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_t)> body) {
+  if (lost_threads) return count > 0 ? body(0, count) : void();
+  if (!started_threads.load(std::memory_order_relaxed)) started_threads = true;
   auto run = [&] {
     // A context of its own, so that cancelling the caller's loop cannot leave results half written.
     tbb::task_group_context context(tbb::task_group_context::isolated);

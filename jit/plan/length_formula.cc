@@ -1,10 +1,10 @@
 #include "tensorwise/jit/plan/length_formula.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/nested_tensor.h"
 
 namespace tensorwise::jit {
@@ -41,7 +41,7 @@ std::optional<LengthFormula> FindLengthFormula(const ops::Graph& graph, ops::Nod
     return true;
   };
   if (!write(scalar, write) || sources.empty()) return std::nullopt;
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto& numbers = *new absl::flat_hash_map<std::vector<uint64_t>, uint64_t>;
   const std::lock_guard lock(mutex);
   const uint64_t next = numbers.size();

@@ -6,7 +6,7 @@
 [6.0, 0.0, 6.0]
 """
 
-from . import _core
+from . import _core, dask
 from ._constructors import (
     from_group_ids,
     from_lengths,
@@ -20,6 +20,7 @@ from ._core import Explanation, ProfileReport, StageProfile
 from ._function import Function, compile, eval
 from ._nested import NestedTensor
 from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
+from ._stream import Stream, stream
 from ._tensor import Tensor, to_device
 
 __version__: str = _core.version
@@ -30,8 +31,10 @@ __all__ = [
     "NestedTensor",
     "ProfileReport",
     "StageProfile",
+    "Stream",
     "Tensor",
     "compile",
+    "dask",
     "eval",
     "from_group_ids",
     "from_lengths",
@@ -43,6 +46,7 @@ __all__ = [
     "nested",
     "release_pooled_memory",
     "set_num_threads",
+    "stream",
     "synchronize",
     "to_device",
 ]

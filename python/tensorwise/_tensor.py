@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 
-# A NumPy array, or a `Tensor`. Which one depends on the values, so type checkers are left out of it.
+# A NumPy array, or a `Tensor`. Which one depends on the values, so type checkers cannot say.
 Array: TypeAlias = Any
 
 

@@ -1,0 +1,223 @@
+"""Running a function over partitions on many machines. Dask does all the scheduling."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from . import _core, _sources
+from ._arrow import Columns, NullLists
+from ._convert import to_argument
+from ._function import Function
+from ._nested import NestedTensor
+from ._sources import BATCH_ROWS, Scan
+from ._stream import Arguments, Job, count_rows, first_types, join
+from ._tensor import Array, Tensor, flatten, is_instance, to_array, unflatten
+
+__all__ = ["apply"]
+
+# Parquet's row groups make partitions of at least this many rows, which dwarf a task's own cost.
+_PARTITION_ROWS = 1 << 19
+_MERGED_AT_ONCE = 16
+
+# What `_core.Stream.save` gives, in a form that pickles. None for a stream that is just opened.
+_State: TypeAlias = dict[str, tuple[Any, str, str]] | None
+# Rows, by which nulls are placed, and members, which are more where they are in groups.
+_Count: TypeAlias = tuple[int, int]
+
+
+def apply(
+    function: Function | str,
+    partitions: Any,
+    *,
+    null_lists: NullLists = "error",
+    fill: float | None = None,
+    batch_rows: int = BATCH_ROWS,
+    device: object = None,
+) -> Any:
+    """`tw.stream` over partitions, as Dask's delayed values, for `dask.compute`.
+
+    `partitions` is the path of Parquet data, a pyarrow data set, a Dask collection such as a data
+    frame, or a list of anything that `tw.stream` reads, which may be delayed or futures.
+
+    A shared result is one delayed array. A per-member result is a list of delayed nested tensors,
+    one for each partition. The first partition is computed at once, to learn the types.
+    """
+    from dask import delayed
+
+    job = Job.of(function, null_lists, fill, batch_rows, device)
+    parts = _split(partitions, job)
+    found = _find_types(job, parts)
+    work = delayed(found, traverse=False)
+
+    starts: list[Any] = [(0, 0)]
+    for part in parts[:-1]:
+        starts.append(delayed(_add_counts)(starts[-1], delayed(_count)(work, part)))
+    state: Any = None
+    for _ in range(found.passes):
+        runs = [delayed(_run)(work, state, *each) for each in zip(starts, parts, strict=True)]
+        forks = [run[0] for run in runs]
+        while len(forks) > 1:
+            some = range(0, len(forks), _MERGED_AT_ONCE)
+            forks = [delayed(_merge)(work, *forks[i : i + _MERGED_AT_ONCE]) for i in some]
+        state = delayed(_end_pass)(work, forks[0])
+    shared = delayed(_finish)(work, state)
+    results = tuple(
+        [run[1][index] for run in runs] if per_member else shared[index]
+        for index, per_member in enumerate(found.per_member)
+    )
+    return results[0] if len(results) == 1 else results
+
+
+class _Work:
+    """What every task needs."""
+
+    def __init__(self, job: Job, like: Arguments, is_empty: bool) -> None:
+        stream = job.open(like)
+        self.job = job
+        self.passes = stream.passes
+        self.per_member = stream.per_member
+        self.is_empty = is_empty
+        self.is_grouped = any(isinstance(v, _core.Nested) and v.groups for v in like.values())
+        self._like = {name: _wrapped(value) for name, value in like.items()}
+
+    @property
+    def like(self) -> Arguments:
+        return {name: to_argument(value) for name, value in self._like.items()}
+
+    def open(self, state: _State) -> _core.Stream:
+        stream = self.job.open(self.like)
+        if state is not None:
+            stream.restore({name: unflatten(*flat) for name, flat in state.items()})
+        return stream
+
+
+def _wrapped(value: object) -> object:
+    if isinstance(value, _core.Nested):
+        return NestedTensor(value)
+    return Tensor(value) if isinstance(value, _core.Tensor) else value
+
+
+def _save(stream: _core.Stream) -> _State:
+    return {name: flatten(tensor.to("cpu")) for name, tensor in stream.save().items()}
+
+
+def _split(partitions: Any, job: Job) -> list[Any]:
+    from dask import delayed, is_dask_collection
+
+    if (scan := _sources.as_scan(partitions)) is not None:
+        partitions = list(_split_files(scan)) or [scan]
+    elif is_instance(partitions, "dask.dataframe", "DataFrame"):
+        fields = _sources.read(partitions._meta, job.reading)
+        wanted = _sources.columns_for(job.reading.names, next(fields), map(str, partitions.columns))
+        partitions = partitions[[name for name in partitions.columns if str(name) in wanted]]
+    if hasattr(partitions, "to_delayed"):
+        partitions = list(partitions.to_delayed())
+    if not isinstance(partitions, list | tuple):
+        raise TypeError(
+            "partitions are Parquet data, a Dask collection or a list, "
+            f"not {type(partitions).__name__}"
+        )
+    return [
+        part if is_dask_collection(part) else delayed(part, traverse=False) for part in partitions
+    ]
+
+
+def _split_files(scan: Scan) -> Iterator[Scan]:
+    for fragment in scan.files.get_fragments():
+        if not hasattr(fragment, "row_groups"):
+            yield Scan(fragment, scan.schema)
+            continue
+        rows = itertools.accumulate((group.num_rows for group in fragment.row_groups), initial=0)
+        places = zip(
+            (start // _PARTITION_ROWS for start in rows), fragment.row_groups, strict=False
+        )
+        for _, run in itertools.groupby(places, operator.itemgetter(0)):
+            yield Scan(fragment.subset(row_group_ids=[group.id for _, group in run]), scan.schema)
+
+
+def _find_types(job: Job, parts: list[Any]) -> _Work:
+    from dask import delayed
+
+    work: _Work | None = None
+    for part in parts:
+        work = delayed(_probe)(delayed(job, traverse=False), part).compute() or work
+        if work is not None and not work.is_empty:
+            break
+    if work is None:
+        raise ValueError("the partitions have no batches, so their types are unknown")
+    return work
+
+
+# The tasks. Each depends on its arguments alone, so Dask may run it again when a worker is lost.
+
+
+def _read(job: Job, part: object, first_row: int = 0) -> Iterator[Any]:
+    if _sources.is_used_up_by_reading(part):
+        raise TypeError(
+            f"a partition is read more than once, which a {type(part).__name__} cannot be"
+        )
+    return _sources.read(part, job.reading, first_row)
+
+
+def _probe(job: Job, part: object) -> _Work | None:
+    like, batches = first_types(job, _read(job, part))
+    return None if like is None else _Work(job, like, is_empty=next(batches, None) is None)
+
+
+def _count(work: _Work, part: object) -> _Count:
+    if not work.is_grouped and (known := _sources.count_rows(part)) is not None:
+        return known, known
+    # Nulls are for `_run` to refuse, which knows their positions.
+    reading = dataclasses.replace(work.job.reading, null_lists="empty", fill=0)
+    job = dataclasses.replace(work.job, reading=reading)
+    total = 0, 0
+    for batch in _read(job, part):
+        if isinstance(batch, Columns) and not work.is_grouped:
+            count = batch.rows, batch.rows
+        else:
+            arguments = job.arguments(batch)
+            members = (v.members for v in arguments.values() if isinstance(v, _core.Nested))
+            count = count_rows(arguments), max(members)
+        total = _add_counts(total, count)
+    return total
+
+
+def _add_counts(a: _Count, b: _Count) -> _Count:
+    return a[0] + b[0], a[1] + b[1]
+
+
+def _run(
+    work: _Work, state: _State, start: _Count, part: object
+) -> tuple[_State, list[NestedTensor | None]]:
+    job, like = work.job, work.like
+    stream = work.open(state).fork(start[1])
+    no_members = job.add(stream, like, like)
+    batches = map(job.arguments, _read(job, part, start[0]))
+    results = [job.add(stream, like, batch) for batch in batches if count_rows(batch) > 0]
+    joined = join(results or [no_members])
+    return _save(stream), [
+        None if each is None else NestedTensor(each.to("cpu")) for each in joined
+    ]
+
+
+def _merge(work: _Work, first: _State, *later: _State) -> _State:
+    stream = work.open(first)
+    for state in later:
+        stream.merge(work.open(state))
+    return _save(stream)
+
+
+def _end_pass(work: _Work, state: _State) -> _State:
+    stream = work.open(state)
+    stream.end_pass()
+    return _save(stream)
+
+
+def _finish(work: _Work, state: _State) -> list[Array]:
+    return [
+        None if each is None else to_array(each.to("cpu")) for each in work.open(state).finish()
+    ]
