@@ -4,5 +4,6 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 tensorwise_part(tensorwise_nested
   buffer.cc copy.cc device.cc dtype.cc element.cc format.cc nested_tensor.cc ragged_axis.cc shape.cc
   strided.cc tensor.cc
+  io/arrow_column.cc io/arrow_export.cc io/arrow_import.cc io/arrow_schema.cc
   io/json_column.cc io/json_reader.cc io/json_writer.cc io/number_text.cc io/text_file.cc)
 target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

@@ -7,6 +7,7 @@
 
 #include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/foreign_offsets.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -84,6 +85,22 @@ struct RaggedAxis::State : Data {
     state->buffer = std::move(buffer);
     state->summary = summary;
     return RaggedAxis(std::move(state));
+  }
+
+  // Defined here to reach `Build`.
+  friend absl::StatusOr<RaggedAxis> RebasedAxis(ForeignOffsets offsets, int64_t members) {
+    const auto build = [&]<typename T>(T first) {
+      return Build(
+          members, 0,
+          [offsets, first](int64_t member, uint64_t offset) {
+            return static_cast<uint64_t>(offsets.Load<T>(member + 1)) - first - offset;
+          },
+          [offsets](int64_t member) {
+            return Invalid("member {}: offsets decrease from {} to {}", member, offsets[member],
+                           offsets[member + 1]);
+          });
+    };
+    return offsets.width == 4 ? build(offsets.Load<int32_t>(0)) : build(offsets.Load<int64_t>(0));
   }
 
   // The axis remembered under `key`, or else the one that `make` gives.
