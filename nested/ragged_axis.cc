@@ -87,8 +87,8 @@ struct RaggedAxis::State : Data {
     return RaggedAxis(std::move(state));
   }
 
-  // Defined here to reach `Build`.
-  friend absl::StatusOr<RaggedAxis> RebasedAxis(ForeignOffsets offsets, int64_t members) {
+  // Defined here, where it can name `Build`.
+  friend absl::StatusOr<RaggedAxis> BuildRebased(ForeignOffsets offsets, int64_t members) {
     const auto build = [&]<typename T>(T first) {
       return Build(
           members, 0,
@@ -146,6 +146,12 @@ absl::StatusOr<RaggedAxis> RaggedAxis::FromOffsets(absl::Span<const int64_t> off
         return Invalid("member {}: offsets decrease from {} to {}{}", member, offsets[member], end,
                        end < 0 ? ", which is negative" : "");
       });
+}
+
+absl::StatusOr<RaggedAxis> BuildRebased(ForeignOffsets offsets, int64_t members);
+
+absl::StatusOr<RaggedAxis> RebasedAxis(ForeignOffsets offsets, int64_t members) {
+  return BuildRebased(offsets, members);
 }
 
 absl::StatusOr<RaggedAxis> RaggedAxis::FromLengths(absl::Span<const int64_t> lengths) {

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(sources
   bindings/arguments.cc
+  bindings/arrow.cc
   bindings/function.cc
   bindings/module.cc
   bindings/nested.cc

@@ -59,5 +59,6 @@ Value ValueOf(nb::handle object);
 void BindTensor(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindFunction(nb::module_& module);
+void BindArrow(nb::module_& module);
 
 }  // namespace tensorwise::python

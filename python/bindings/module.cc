@@ -79,6 +79,7 @@ NB_MODULE(_core, module) {
   BindTensor(module);
   BindNested(module);
   BindFunction(module);
+  BindArrow(module);
   module.def("set_num_threads", [](int threads) { Must(SetNumThreads(threads)); });
   module.def("get_num_threads", NumThreads);
   module.def("release_pooled_memory", ReleasePooledMemory);

@@ -7,6 +7,7 @@
 """
 
 from . import _core
+from ._arrow import columns, from_arrow
 from ._constructors import (
     from_group_ids,
     from_lengths,
@@ -31,8 +32,10 @@ __all__ = [
     "ProfileReport",
     "StageProfile",
     "Tensor",
+    "columns",
     "compile",
     "eval",
+    "from_arrow",
     "from_group_ids",
     "from_lengths",
     "from_offsets",

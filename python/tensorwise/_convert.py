@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _core
+from . import _arrow, _core
 from ._nested import NestedTensor
 from ._tensor import to_array, to_tensor
 
@@ -16,11 +16,21 @@ CoreArgument: TypeAlias = _core.Nested | _core.Tensor | bool | int | float
 
 def foreign_nested(value: object) -> _core.Nested | None:
     """`value` if it is another library's nested tensor."""
-    return None
+    return _arrow.from_arrow(value)._core if _arrow.is_arrow(value) else None
+
+
+def opened(value: object) -> object:
+    """Arrow data as its columns, or with no fields as a nested tensor; anything else as it is. A
+    stream may be good for only one reading."""
+    if not _arrow.is_arrow(value):
+        return value
+    columns = _arrow.load(value)
+    return columns[""] if list(columns) == [""] else columns
 
 
 def as_columns(value: object) -> Mapping[str, object] | None:
     """`value` if it is a table, whose columns are bound by name."""
+    value = opened(value)
     return value if isinstance(value, Mapping) else None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from . import _core
-from ._convert import CoreArgument, as_columns, blaming, to_argument, to_result
+from ._convert import CoreArgument, as_columns, blaming, opened, to_argument, to_result
 from ._nested import NestedTensor
 from ._tensor import Tensor
 
@@ -81,7 +81,7 @@ class Function:
         by_position: list[CoreArgument] = []
         by_name = {name: _named_argument(name, value) for name, value in kwargs.items()}
         tables = []
-        for value in args:
+        for value in map(opened, args):
             if (table := as_columns(value)) is not None:
                 tables.append(table)
             else:

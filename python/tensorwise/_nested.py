@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
@@ -183,6 +184,18 @@ class NestedTensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return as_numpy(self._stacked(), dtype, copy)
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        # Only pyarrow can cast. Without it, the protocol lets us leave that to the consumer.
+        if requested_schema is not None and (pyarrow := sys.modules.get("pyarrow")) is not None:
+            return pyarrow.array(self).__arrow_c_array__(requested_schema)
+        return _core.to_arrow_array(self._core)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return _core.to_arrow_stream(self._core)
+
+    def __arrow_c_schema__(self) -> object:
+        return _core.to_arrow_array(self._core)[0]
 
     def __repr__(self) -> str:
         return f"NestedTensor with {self._core}"

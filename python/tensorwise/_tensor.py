@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +90,18 @@ def as_numpy(core: _core.Tensor, dtype: DTypeLike | None, copy: bool | None) -> 
     return np.array(to_numpy(core), dtype=dtype, copy=copy)
 
 
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a class of an optional library, which this never imports."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def has_arrow(value: object) -> bool:
+    """Whether another library's object exports Arrow data."""
+    kind = type(value)
+    exports = hasattr(kind, "__arrow_c_array__") or hasattr(kind, "__arrow_c_stream__")
+    return exports and not isinstance(getattr(value, "_core", None), _core.Nested)
+
+
 def to_tensor(value: object) -> _core.Tensor:
     """Any dense array, copied only if it is strided, misaligned or in the other byte order."""
     if isinstance(value, Tensor):
@@ -98,6 +111,11 @@ def to_tensor(value: object) -> _core.Tensor:
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
         first = np.argwhere(np.ma.getmaskarray(value))[0].tolist()
         raise ValueError(f"the element at {first} is masked; say what it is with .filled(value)")
+    # NumPy would take a null for NaN.
+    if has_arrow(value) and not type(value).__module__.startswith("pandas"):
+        arrow = _core.ArrowColumns.of(value, _core.ArrowOptions(False, None, 0))
+        if arrow.names == [""] and not (column := arrow.get("")).axes:
+            return column.values
     array = np.asarray(value)
     if (borrowed := _core.Tensor.borrow(array)) is not None:
         return borrowed
