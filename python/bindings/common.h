@@ -60,5 +60,6 @@ void BindTensor(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindFunction(nb::module_& module);
 void BindStream(nb::module_& module);
+void BindArrow(nb::module_& module);
 
 }  // namespace tensorwise::python

@@ -80,6 +80,7 @@ NB_MODULE(_core, module) {
   BindNested(module);
   BindFunction(module);
   BindStream(module);
+  BindArrow(module);
   module.def("set_num_threads", [](int threads) { Must(SetNumThreads(threads)); });
   module.def("get_num_threads", NumThreads);
   module.def("release_pooled_memory", ReleasePooledMemory);

@@ -7,6 +7,7 @@
 """
 
 from . import _core, dask
+from ._arrow import columns, from_arrow
 from ._constructors import (
     from_group_ids,
     from_lengths,
@@ -33,9 +34,11 @@ __all__ = [
     "StageProfile",
     "Stream",
     "Tensor",
+    "columns",
     "compile",
     "dask",
     "eval",
+    "from_arrow",
     "from_group_ids",
     "from_lengths",
     "from_offsets",
