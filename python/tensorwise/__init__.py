@@ -7,6 +7,7 @@
 """
 
 from . import _core
+from ._builtins import *  # noqa: F403  # Not in `__all__`, since `len` and `sum` are among them.
 from ._constructors import (
     from_group_ids,
     from_lengths,
@@ -21,6 +22,8 @@ from ._function import Function, compile, eval
 from ._nested import NestedTensor
 from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
 from ._tensor import Tensor, to_device
+from ._tracing.calls import cond
+from ._tracing.decorator import tensorwise
 
 __version__: str = _core.version
 
@@ -32,6 +35,7 @@ __all__ = [
     "StageProfile",
     "Tensor",
     "compile",
+    "cond",
     "eval",
     "from_group_ids",
     "from_lengths",
@@ -44,5 +48,6 @@ __all__ = [
     "release_pooled_memory",
     "set_num_threads",
     "synchronize",
+    "tensorwise",
     "to_device",
 ]
