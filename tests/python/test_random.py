@@ -14,9 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-import tensorwise as tw
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+import tensorwise as tw
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

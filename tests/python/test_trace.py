@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tensorwise as tw
-from numpy import arange, float32
 
 RANDOM = np.random.default_rng(6)
 VECTORS = [RANDOM.normal(size=n).astype(np.float32) for n in (3, 5, 19)]
@@ -39,7 +39,7 @@ def check(function, members):
 
 
 def function_of(body):
-    return eval(f"lambda x: ({body})")
+    return eval(f"lambda x: ({body})", globals() | {"math": math, "arange": np.arange})
 
 
 # Many results share a row, since a row costs a compilation.
@@ -49,12 +49,14 @@ ON_VECTORS = [
     "x * np.float64(0.1), np.float32(0.1) * x, np.int8(3) < x, x + np.array(2), x * True, x * -0.5",
     "np.minimum(x, math.inf), x - np.inf, x * np.nan, np.copysign(x, -0.0), x + np.float32('-inf')",
     "x[0], x[-1], x[1:], x[::-2], x[: len(x) // 2], x[None, ..., None], x[[0, 2]], x[x > 0], x[()]",
-    "x.astype(int), x.astype('f8'), x.astype(np.dtype('int8')), (x > 0).astype(x.dtype), float32(x)",
+    "x.astype(int), x.astype('f8'), x.astype(np.dtype('int8')), (x > 0).astype(x.dtype)",
     "np.float64(x), np.arange(len(x)), arange(1, x.size, 2, dtype=np.int8), np.astype(x, bool)",
     "np.zeros(len(x)), np.ones((x.size, 2), np.int8), np.full(x.shape, x[0]), np.full_like(x, 2)",
     "np.array([x[0], 1.0]), np.stack([x, -x], 1), np.concatenate(([0], x)), np.append(x, x[0])",
     "np.absolute(x), np.power(x, 3), np.fabs(x), np.rint(x), x.round(), np.exp(x), np.atan2(x, 2)",
-    "np.logical_and(x, x > 0), np.logical_or(x > 1, 0), np.logical_xor(x, x > 0), np.logical_not(x)",
+    "np.logical_and(x, x > 0), np.logical_or(x > 1, 0), np.logical_xor(x, x > 0)",
+    "np.logical_not(x), np.full(len(x), 2), np.add.outer(x, 2), np.zeros((), x.dtype) + x",
+    "np.array([x[0], len(x)]), np.asarray(len(x)) * x, np.asarray(x), np.append(x, x.size)",
     "np.clip(x, -1, None), x.clip(max=0.5), np.where(x > 0, x, 0), np.deg2rad(x), np.degrees(x)",
     "np.fmax(np.where(x > 0, np.nan, x), -1), np.fmin(0.5, np.where(x > 0, np.nan, x))",
     "np.sort(x), x.argsort(kind='stable'), np.median(x), np.percentile(x, 30), np.diff(x, 2)",
@@ -117,6 +119,8 @@ def test_defaults_give_way_to_any_argument():
         assert (f.__name__, f.__doc__) == (scaled_error.__name__, scaled_error.__doc__)
         with pytest.raises(ValueError, match="no argument is given for 'x'"):
             f(y)
+        with pytest.raises(TypeError, match="no parameter 'scael'"):
+            f(y, x, scael=3)
 
 
 def test_pickles_from_main():
@@ -156,8 +160,10 @@ def test_a_type_error_names_the_users_line():
 
 
 def test_names_that_the_language_uses_too():
+    pi = np.ones(1)
+
     def f(inf):
-        sum, let, float32, é = inf + 1, inf * 2, inf * 3, inf * 4
+        sum, let, float32, é = inf + pi, inf * 2, inf * 3, inf * 4
         in_place = np.sum(sum * sum + let * let + é * é)
         in_place += np.minimum(inf.astype(np.float32) * float32 * float32, np.inf).sum()
         return in_place
@@ -200,6 +206,7 @@ def test_methods_partials_and_closures_see_len_and_numpy():
         def apply(self, x, mode):
             assert isinstance(numpy.float32(1), numpy.float32) and len(mode) == 4
             assert WEIGHTS.dtype == numpy.float32 and numpy.finfo(numpy.float32).bits == 32
+            assert numpy.issubdtype(WEIGHTS.dtype, numpy.float32)
             return numpy.arange(len(x)) * numpy.ones(1, numpy.float32)
 
     assert check(functools.partial(Model().apply, mode="fast"), VECTORS).parameters == ("x",)
@@ -365,6 +372,11 @@ def leak(x):
 def test_says_what_to_write_instead(body, advice):
     with pytest.raises(TypeError, match=advice):
         tw.tensorwise(function_of(body))
+
+
+def test_matmul_is_left_to_the_language():
+    assert "x @ w" in tw.tensorwise(lambda x, w: x @ w).source
+    assert "WEIGHTS @ x" in tw.tensorwise(lambda x: WEIGHTS @ x).source
 
 
 def test_refuses_what_cannot_be_a_function():

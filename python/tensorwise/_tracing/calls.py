@@ -10,7 +10,7 @@ import numpy as np
 
 from .._function import compile
 from .record import Block, Node, Precedence, active, current_trace, dtype_name, record
-from .values import Array, DType, holds_symbol, joined, listed, operand, setting, unpack
+from .values import Array, DType, holds_symbol, listed, operand, setting, strong, unpack
 
 # Parameters that describe a layout, where a list is not an array.
 _SETTINGS = frozenset("axis axis1 axis2 axes keepdims shape pad_width bins".split())
@@ -33,7 +33,7 @@ def _record(name: str, nodes: list[Node], options: dict[str, Any], first: tuple[
 
 def _argument(parameter: str, value: Any) -> Node:
     if parameter == "arrays" and isinstance(value, (list, tuple, np.ndarray)):
-        return listed([joined(item) for item in value], "[]")
+        return listed([strong(item) for item in value], "[]")
     if parameter == "dtype":
         return value._use() if isinstance(value, DType) else Node(dtype_name(value))
     is_list = parameter == "q" and isinstance(value, (list, tuple))
@@ -97,7 +97,11 @@ def cond(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
     if len(counts) > 1:
         raise TypeError("the branches of tw.cond must return the same number of values")
     node = record(
-        "{:1} if {:1} else {}", sides[0], test, sides[1], precedence=Precedence.CONDITIONAL
+        "{:COMPARISON} if {:COMPARISON} else {}",
+        sides[0],
+        test,
+        sides[1],
+        precedence=Precedence.CONDITIONAL,
     )
     count = counts.pop()
     return Array(node, *values) if count is None else unpack(node, count, *values)
@@ -125,7 +129,7 @@ def results(value: Any, what: str) -> Node:
 
 
 def _run(name: str, arguments: dict[str, Any]) -> Any:
-    """Runs one function. Numbers are arguments where they can be, so that new ones never compile."""
+    """Runs one function. Numbers are arguments where they can be, so new ones never compile."""
     if name == "keep":
         raise TypeError("tw.keep works only in a function decorated with @tw.tensorwise")
     passed: dict[str, Any] = {}

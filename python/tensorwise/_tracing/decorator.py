@@ -8,14 +8,19 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _core
 from .._convert import to_result
 from .._function import Function, compile
+from .._nested import NestedTensor
 from .calls import add_keep, results
 from .record import Block, Node, Place, Trace, active, current_trace
 from .shadows import shadowed
 from .text import Writer
 from .values import Array, holds_symbol, operand
+
+_NEVER_TABLES = frozenset([NestedTensor, np.ndarray, bool, int, float])
 
 
 def tensorwise(function: Callable[..., Any], /) -> Function:
@@ -135,12 +140,20 @@ class TracedFunction(Function):
         super().__init__(core)
         self._defaults = defaults
         self._graph: _Graph | None = None
+        self._order = self.parameters
+        self._names = frozenset([*self._order, *core.bound])
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         if active.get() is not None and holds_symbol([*args, *kwargs.values()]):
             return self._inline(args, kwargs)
+        if not self._names.issuperset(kwargs):
+            self._check_names(kwargs)
         if self._defaults:
-            args, kwargs = self._convert(args, kwargs)  # type: ignore[assignment]
+            if _NEVER_TABLES.issuperset(map(type, args)):
+                left = self._order[len(args) :]
+                kwargs = {k: v for k, v in self._defaults.items() if k in left} | kwargs
+            else:
+                args, kwargs = self._convert(args, kwargs)
         return Function.__call__(self, *args, **kwargs)
 
     def bind(self, /, **kwargs: object) -> Function:
@@ -151,11 +164,21 @@ class TracedFunction(Function):
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {
-            key: v for key, v in vars(self).items() if key not in ("_core", "_graph", "__wrapped__")
+            key: v
+            for key, v in vars(self).items()
+            if key not in ("_core", "_graph", "_names", "_order", "__wrapped__")
         }
         return _restore_traced, (Function(self._core),), state
 
+    def _check_names(self, kwargs: Mapping[str, object]) -> None:
+        # Ignored, as text ignores it, a misspelt name would leave a default in its place.
+        if unknown := kwargs.keys() - self._names:
+            raise TypeError(
+                f"there is no parameter '{min(unknown)}', only {', '.join(self.parameters)}"
+            )
+
     def _convert(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Any:
+        self._check_names(kwargs)
         # As the last table, the defaults bind whatever nothing else does.
         return super()._convert((*args, self._defaults) if self._defaults else args, kwargs)
 

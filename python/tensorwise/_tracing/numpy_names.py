@@ -1,4 +1,4 @@
-"""NumPy's functions, ufuncs and methods, in terms of the language's.
+"""NumPy's functions and ufuncs, in terms of the language's.
 
 A translation has the parameters of NumPy's function in NumPy's order, as far as it supports them.
 So an argument that it lacks is refused, and never ignored.
@@ -7,7 +7,6 @@ So an argument that it lacks is refused, and never ignored.
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
@@ -16,65 +15,28 @@ import numpy as np
 
 from .._builtins import _NAMES
 from .calls import call, cast
-from .record import Node, dtype_name, record
-from .values import OPERATORS, Array, DType, Shape, Symbol, holds_symbol, infix, operand, prefix
+from .record import dtype_name, record
+from .values import (
+    OPERATORS,
+    Array,
+    DType,
+    Shape,
+    holds_symbol,
+    infix,
+    operand,
+    prefix,
+    strong,
+)
 
-_Translation = Callable[..., Any]
-_T = TypeVar("_T", bound=_Translation)
+Translation = Callable[..., Any]
+_T = TypeVar("_T", bound=Translation)
 
 # By the object itself, since another library's ufunc may have the name of one of NumPy's.
-TRANSLATIONS: dict[object, _Translation] = {}
-
-_INSTEAD = {
-    "histogram": "tw.batch_histogram",
-    "bincount": "tw.batch_histogram",
-    "sliding_window_view": "tw.window",
-    "triu_indices": "tw.combinations",
-    "nonzero": "np.flatnonzero or a mask",
-    "squeeze": "an index, as in x[:, 0]",
-    "moveaxis": "np.transpose or np.swapaxes",
-    "hstack": "np.concatenate",
-    "vstack": "np.concatenate or np.stack",
-    "column_stack": "np.stack with axis=1",
-    "partition": "np.sort or tw.topk",
-    "roll": "np.concatenate of two slices",
-    "average": "np.mean, or np.sum(w * x) / np.sum(w)",
-    "reciprocal": "1 / x",
-    "expit": "tw.sigmoid",
-    "item": "the value itself",
-    "tolist": "the value itself",
-}
+TRANSLATIONS: dict[object, Translation] = {}
 
 
-def _advice(name: str) -> str:
-    if name in _NAMES or name in _INSTEAD:
-        return f"use {_INSTEAD.get(name, f'tw.{name}')}"
-    if name.startswith("nan"):
-        return "select the numbers first, as in x[~np.isnan(x)]"
-    return "write it with the functions that tensorwise has, such as tw.where and tw.sum"
-
-
-def _refuse(what: str, advice: str) -> NoReturn:
+def refuse(what: str, advice: str) -> NoReturn:
     raise TypeError(f"{what} is not supported in a traced function; {advice}")
-
-
-def translate(
-    label: str, translation: _Translation, arguments: Any, options: dict[str, Any]
-) -> Any:
-    signature = inspect.signature(translation)
-    options = {key: value for key, value in options.items() if key != "out" or value is not None}
-    if "out" in options:
-        _refuse(f"{label} with `out`", "use the result, as in `a = a + b` for `a += b`")
-    for key in options.keys() - signature.parameters.keys():
-        advice = "use a mask, as in x[m], or np.where" if key == "where" else "leave it out"
-        _refuse(f"{label} with `{key}`", advice)
-    try:
-        given = signature.bind(*arguments, **options).arguments
-    except TypeError as error:
-        _refuse(f"this call of {label}", str(error))
-    if given.get("out") is not None:
-        _refuse(f"{label} with `out`", "use the result")
-    return translation(*arguments, **options)
 
 
 def _find(name: str) -> object:
@@ -124,7 +86,7 @@ def _ravel(a: Any) -> Array:
 
 def _only(what: str, value: object, *supported: object) -> None:
     if not any(type(value) is type(one) and value == one for one in supported):
-        _refuse(f"{what}={value!r}", f"only {supported[0]!r} is")
+        refuse(f"{what}={value!r}", f"only {supported[0]!r} is")
 
 
 # Reductions and scans.
@@ -157,7 +119,7 @@ def _spread(
     correction: Any = None,
 ) -> Any:
     if dtype is not None and (isinstance(dtype, DType) or "float" not in dtype_name(dtype)):
-        _refuse(f"np.{name} with this dtype", "cast the operand or the result instead")
+        refuse(f"np.{name} with this dtype", "cast the operand or the result instead")
     ddof = ddof if correction is None else correction
     return call(name, _in(dtype, a), **_given(axis=axis, ddof=ddof, keepdims=keepdims))
 
@@ -183,7 +145,7 @@ def _norm(name: str, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = 
     if ord is None or (isinstance(ord, str) and ord == "fro"):
         return call("norm", x, **options)
     if not isinstance(axis, (int, np.integer)) or holds_symbol(ord) or ord not in (1, 2, math.inf):
-        _refuse(f"np.linalg.norm with ord={ord!r}", "1, 2 and inf are, along one named axis")
+        refuse(f"np.linalg.norm with ord={ord!r}", "1, 2 and inf are, along one named axis")
     if ord == 2:
         return call("norm", x, **options)
     sizes = abs(infix("*", x, 1.0))
@@ -231,7 +193,7 @@ def _pad(
 ) -> Any:
     _only("np.pad with mode", mode, "constant")
     if isinstance(constant_values, (list, tuple)):
-        _refuse("np.pad with several constant_values", "pad each side by a call of its own")
+        refuse("np.pad with several constant_values", "pad each side by a call of its own")
     return call(name, array, pad_width=pad_width, **_given(constant_values=constant_values))
 
 
@@ -239,7 +201,7 @@ def _pad(
 def _expand_dims(name: str, a: Any, axis: Any) -> Any:
     axes = [_integer(k, "this axis") for k in (axis if isinstance(axis, (list, tuple)) else [axis])]
     if len(set(axes)) < len(axes) or len({k < 0 for k in axes}) > 1:
-        _refuse(f"np.expand_dims with axis={axis}", "index with None, as in x[None, ..., None]")
+        refuse(f"np.expand_dims with axis={axis}", "index with None, as in x[None, ..., None]")
     return functools.reduce(lambda a, k: a[_along(k, None)], sorted(axes, key=abs), _array(a))
 
 
@@ -271,14 +233,14 @@ def _clip(
 @_family("round around")
 def _round(name: str, a: Any, decimals: Any = 0) -> Any:
     if holds_symbol(decimals) or decimals != 0:
-        _refuse("np.round with decimals", "scale instead, as in np.round(x * 100) / 100")
+        refuse("np.round with decimals", "scale instead, as in np.round(x * 100) / 100")
     return call("round", a)
 
 
 @_family("where")
 def _where(name: str, condition: Any, *sides: Any) -> Any:
     if len(sides) != 2:
-        _refuse("np.where without two values", "use np.flatnonzero, or a mask as in x[c]")
+        refuse("np.where without two values", "use np.flatnonzero, or a mask as in x[c]")
     return call(name, condition, *sides)
 
 
@@ -289,7 +251,9 @@ def _astype(name: str, x: Any, dtype: Any, *, copy: Any = True) -> Any:
 
 @_family("array asarray asanyarray")
 def _as_array(name: str, a: Any, dtype: Any = None) -> Any:
-    return Array(operand(_in(dtype, a)), None if name == "array" else a)
+    return Array(
+        strong(a) if dtype is None else cast(a, dtype)._node, None if name == "array" else a
+    )
 
 
 @_family("zeros_like ones_like")
@@ -307,10 +271,10 @@ def _shaped(shape: Any) -> Any:
     """An array of that shape, with any values."""
     if isinstance(shape, Shape):
         if shape.owner is None:
-            _refuse("an array shaped by a slice of a shape", "list the extents, as in x.shape[1]")
+            refuse("an array shaped by a slice of a shape", "list the extents, as in x.shape[1]")
         return shape.owner
     extents = shape if isinstance(shape, (list, tuple)) else [shape]
-    size = functools.reduce(functools.partial(infix, "*"), extents)
+    size = functools.reduce(functools.partial(infix, "*"), extents or [1])
     return call("reshape", call("arange", size), shape=shape)
 
 
@@ -333,7 +297,7 @@ def _arange(name: str, start: Any, stop: Any = None, step: Any = None, dtype: An
 @_family("einsum")
 def _einsum(name: str, subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str) or not all(c.isalpha() or c in ",->. " for c in subscripts):
-        _refuse("this call of np.einsum", "name the axes with letters, as in 'ij,jk->ik'")
+        refuse("this call of np.einsum", "name the axes with letters, as in 'ij,jk->ik'")
     slots = ", {}" * len(operands)
     return Array(record(f'einsum("{subscripts}"{slots})', *map(operand, operands)), *operands)
 
@@ -346,7 +310,7 @@ def _logical(symbol: str, a: Any, b: Any) -> Any:
     return infix(symbol, cast(a, bool), cast(b, bool))
 
 
-_ONE_LINERS: dict[str, _Translation] = {
+_ONE_LINERS: dict[str, Translation] = {
     "absolute": lambda x: call("abs", x),
     "append": lambda arr, values, axis=None: _join("concatenate", [arr, values], axis),
     "copy": lambda a: a.__copy__(),
@@ -392,86 +356,3 @@ def _map(name: str, *operands: Any) -> Any:
 for _name in _NAMES:
     if isinstance(_ufunc := getattr(np, _name, None), np.ufunc):
         TRANSLATIONS[_ufunc] = functools.partial(_map, _name)
-
-_FOLDS = {
-    "reduce": {
-        np.add: "sum",
-        np.multiply: "prod",
-        np.minimum: "min",
-        np.maximum: "max",
-        np.logical_and: "all",
-        np.logical_or: "any",
-        np.logaddexp: "logsumexp",
-    },
-    "accumulate": {
-        np.add: "cumsum",
-        np.multiply: "cumprod",
-        np.minimum: "cummin",
-        np.maximum: "cummax",
-    },
-}
-
-
-def _outer(translation: _Translation, a: Any, b: Any) -> Any:
-    """`a` gains an axis for each of `b`'s, by an index that is chosen when compiling."""
-    indices = ", ".join(f"(...,{' None,' * rank})" for rank in range(5))
-    index = Node(f"({indices})[{{}}]", (_array(b).ndim._use(),))
-    return translation(Array(record("{:10}[{}]", operand(a), index)), b)
-
-
-def _ufunc_protocol(self: Array, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-    name = ufunc.__name__
-    label = name if getattr(np, name, None) is not ufunc else f"np.{name}"
-    if ufunc not in TRANSLATIONS:
-        _refuse(label, _advice(name))
-    translation = TRANSLATIONS[ufunc]
-    if method != "__call__":
-        label += f".{method}"
-        fold = _FOLDS.get(method, {}).get(ufunc)
-        if method == "outer":
-            translation = functools.partial(_outer, translation)
-        elif fold:
-
-            def translation(a: Any, axis: Any = 0, keepdims: Any = False) -> Any:
-                return call(fold, a, axis=axis, **_given(keepdims=keepdims))
-        else:
-            _refuse(label, _advice(""))
-    elif "dtype" in options:
-        _refuse(f"{label} with `dtype`", "cast the operands, as in x.astype(np.float32)")
-    return translate(label, translation, inputs, options)
-
-
-def _function_protocol(
-    self: Symbol, function: Any, types: Any, arguments: Any, options: Any
-) -> Any:
-    label = f"{function.__module__.replace('numpy', 'np')}.{function.__name__}"
-    if function not in TRANSLATIONS:
-        _refuse(label, _advice(function.__name__))
-    return translate(label, TRANSLATIONS[function], arguments, options)
-
-
-_METHODS = frozenset(
-    "all any argmax argmin argsort astype clip copy cumprod cumsum dot flatten max mean min prod "
-    "ravel reshape round std sum swapaxes take transpose var".split()
-)
-
-
-def _method(self: Array, name: str) -> Any:
-    if name.startswith("_"):
-        raise AttributeError(name)
-    if name not in _METHODS:
-        raise AttributeError(f"a traced value has no attribute '{name}'; {_advice(name)}")
-
-    def method(*arguments: Any, **options: Any) -> Any:
-        if name in ("reshape", "transpose") and len(arguments) > 1:
-            arguments = (arguments,)
-        function = np.ravel if name == "flatten" else _find(name)
-        result = translate(f"x.{name}", TRANSLATIONS[function], (self, *arguments), options)
-        return result.__copy__() if name == "flatten" else result
-
-    return method
-
-
-Array.__array_ufunc__ = _ufunc_protocol  # type: ignore[attr-defined]
-Symbol.__array_function__ = _function_protocol  # type: ignore[attr-defined]
-Array.__getattr__ = _method  # type: ignore[attr-defined]

@@ -36,8 +36,8 @@ class Precedence(enum.IntEnum):
     SHIFT = 5
     SUM = 6
     PRODUCT = 7
-    UNARY = 8
-    POWER = 9
+    UNARY = POWER = 8  # Their operands need the same brackets.
+    NUMBER = 9  # `2.ndim` does not parse.
     ATOM = 10
 
 
@@ -62,7 +62,7 @@ _serials = itertools.count()
 
 @dataclass(eq=False)
 class Node:
-    # Each `{}` stands for an operand, and `{:7}` for one that needs a precedence of at least 7.
+    # Each `{}` stands for an operand, and `{:SUM}` for one that needs at least that precedence.
     template: str
     operands: tuple[Node, ...] = ()
     precedence: Precedence = Precedence.ATOM
@@ -157,7 +157,7 @@ def literal(number: bool | int | float) -> Node:
     if isinstance(number, float) and not math.isfinite(number):
         # A parameter may be named `inf` or `nan`.
         text = ("-np." if math.copysign(1, number) < 0 else "np.") + repr(abs(number))
-    return Node(text, precedence=Precedence.UNARY if text[0] == "-" else Precedence.ATOM)
+    return Node(text, precedence=Precedence.UNARY if text[0] == "-" else Precedence.NUMBER)
 
 
 def typed_literal(scalar: np.generic) -> Node:

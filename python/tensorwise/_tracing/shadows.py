@@ -6,6 +6,7 @@ traced is a copy of the user's function, in which their names mean these.
 
 from __future__ import annotations
 
+import builtins
 import functools
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType, ModuleType
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from .calls import call, cast
-from .numpy_names import TRANSLATIONS, translate
+from .dispatch import translate
+from .numpy_names import TRANSLATIONS
 from .record import DTYPES
 from .values import Symbol, holds_symbol
 
@@ -38,6 +40,9 @@ class _Shadow:
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, self._original)
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self._original)
 
     def __eq__(self, other: object) -> Any:
         return self is other or self._original == other
@@ -85,7 +90,7 @@ def shadowed(function: Callable[..., Any]) -> Callable[..., Any]:
     if not isinstance(function, FunctionType):
         return function
     names = {name: _shadow(value) for name, value in function.__globals__.items()}
-    names["__builtins__"] = {**function.__builtins__, "len": _len}
+    names["__builtins__"] = {**vars(builtins), "len": _len}
     cells = tuple(map(_shadowed_cell, function.__closure__ or ()))
     copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__

@@ -21,6 +21,7 @@ _MOST_BOUND_FOR_READING = 12
 # Templates call these by a name that starts with `$`, since a parameter may have the plain one.
 _HELPERS = {
     "let": "lambda value, use: use(value)",
+    "asarray": "lambda value: astype(value, value.dtype)  # a number stops being weak",
     # -1.5 becomes True, 0, -1 or -1.5, which tells the four kinds of dtype apart.
     "in_place": "lambda old, new: (new, astype(new, old.dtype))[\n"
     "    (old.ndim > 0) & (astype(-1.5, old.dtype) == astype(-1.5, new.dtype))]"
@@ -31,11 +32,11 @@ _HELPERS = {
 @dataclass(frozen=True)
 class _Text:
     text: str
-    precedence: int = Precedence.ATOM
+    precedence: Precedence = Precedence.ATOM
     depth: int = 0
 
     def __format__(self, needed: str) -> str:
-        return self.text if self.precedence >= int(needed or 0) else f"({self.text})"
+        return f"({self.text})" if needed and self.precedence < Precedence[needed] else self.text
 
 
 class Writer:
@@ -44,7 +45,7 @@ class Writer:
     def __init__(self, trace: Trace, result: Node) -> None:
         self._trace = trace
         self._result = result
-        self._taken = {"np", "numpy", *DTYPES}
+        self._taken = {"np", "numpy", "inf", "nan", "pi", "newaxis", *DTYPES}
         self._numbered: Counter[str] = Counter()
         self._helpers: dict[str, str] = {}
         self._statements: defaultdict[Block, list[str]] = defaultdict(list)

@@ -114,7 +114,7 @@ class Shape(Symbol):
         self.owner = owner  # The array whose whole shape this is.
 
     def __getitem__(self, index: Any) -> Any:
-        node = record("{:10}[{}]", self._use(), _index_item(index))
+        node = record("{:ATOM}[{}]", self._use(), _index_item(index))
         return Shape(node) if isinstance(index, slice) else Array(node)
 
     def __iter__(self) -> Iterator[Array]:
@@ -135,7 +135,7 @@ class Shape(Symbol):
 
 
 class Array(Symbol):
-    """An array or a scalar. `numpy_names` adds NumPy's protocols and methods."""
+    """An array or a scalar. `dispatch` adds NumPy's protocols and methods."""
 
     def __init__(self, node: Node, *viewed: object) -> None:
         """In NumPy, this might be a view of `viewed`."""
@@ -156,7 +156,7 @@ class Array(Symbol):
         return node
 
     def _attribute(self, name: str) -> Node:
-        return record("{:10}." + name, self._use())
+        return record("{:ATOM}." + name, self._use())
 
     @property
     def T(self) -> Array:
@@ -183,7 +183,7 @@ class Array(Symbol):
             key = _index_item(index)
         else:
             key = listed([_index_item(item) for item in index], "" if index else "()")
-        return Array(record("{:10}[{}]", self._use(), key), self)
+        return Array(record("{:ATOM}[{}]", self._use(), key), self)
 
     def __neg__(self) -> Array:
         return prefix("-", self)
@@ -242,27 +242,26 @@ def _add_operator(symbol: str, method: str) -> None:
         setattr(Array, f"__i{method}__", in_place)
 
 
-for _symbol, _, _method, _ in OPERATORS:
-    _add_operator(_symbol, _method)
+for _row in OPERATORS:
+    _add_operator(_row[0], _row[2])
 
 
 def infix(symbol: str, left: object, right: object) -> Array:
     own = _PRECEDENCES[symbol]
-    needs = {
-        Precedence.POWER: (Precedence.ATOM, Precedence.UNARY),
-        Precedence.COMPARISON: (own + 1, own + 1),
-    }.get(own, (own, own + 1))
-    template = f"{{:{needs[0]:d}}} {symbol} {{:{needs[1]:d}}}"
+    tighter = Precedence(own + 1)
+    before = tighter if own in (Precedence.POWER, Precedence.COMPARISON) else own
+    after = own if own == Precedence.POWER else tighter
+    template = f"{{:{before.name}}} {symbol} {{:{after.name}}}"
     return Array(record(template, operand(left), operand(right), precedence=own))
 
 
 def prefix(symbol: str, value: object) -> Array:
-    return Array(record(symbol + "{:8}", operand(value), precedence=Precedence.UNARY))
+    return Array(record(symbol + "{:UNARY}", operand(value), precedence=Precedence.UNARY))
 
 
 def unpack(node: Node, count: int, *viewed: tuple[object, ...]) -> tuple[Array, ...]:
     """The items of a tuple, each of which might be a view of the same item of `viewed`."""
-    node.items = tuple(record(f"{{:10}}[{k}]", node) for k in range(count))
+    node.items = tuple(record(f"{{:ATOM}}[{k}]", node) for k in range(count))
     return tuple(Array(item, *(side[k] for side in viewed)) for k, item in enumerate(node.items))
 
 
@@ -284,7 +283,7 @@ def operand(value: Any) -> Node:
     if type(value) in (bool, int, float):
         return literal(value)
     if holds_symbol(value):
-        return record("stack({})", listed([joined(item) for item in value], "[]"))
+        return record("stack({})", listed([strong(item) for item in value], "[]"))
     if isinstance(value, NestedTensor):
         raise TypeError("a nested tensor cannot be a constant of a function; make it a parameter")
     if isinstance(value, (np.ma.MaskedArray, np.matrix)):
@@ -293,15 +292,17 @@ def operand(value: Any) -> Node:
         hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
     ):
         return current_trace().constant(value, value)
-    array = np.asarray(value)
+    array: Any = np.asarray(value)
     if array.dtype.kind in "OSU":
         raise TypeError(f"expected an array or a number, not {type(value).__name__}")
     dtype_name(array.dtype)
     return current_trace().constant(array, value) if array.ndim else typed_literal(array[()])
 
 
-def joined(value: Any) -> Node:
-    """`value` as one of the arrays that are stacked or concatenated, where no number is weak."""
+def strong(value: Any) -> Node:
+    """`value` as np.asarray gives it, where a number has a dtype of its own."""
+    if isinstance(value, Array):
+        return record("$asarray({})", value._use())
     return operand(np.asarray(value) if type(value) in (bool, int, float) else value)
 
 
