@@ -8,6 +8,7 @@
 
 from . import _core, dask
 from ._arrow import columns, from_arrow
+from ._builtins import *  # noqa: F403  # Not in `__all__`, since `len` and `sum` are among them.
 from ._constructors import (
     from_group_ids,
     from_lengths,
@@ -23,6 +24,8 @@ from ._nested import NestedTensor
 from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
 from ._stream import Stream, stream
 from ._tensor import Tensor, to_device
+from ._tracing.calls import cond
+from ._tracing.decorator import tensorwise
 
 __version__: str = _core.version
 
@@ -37,6 +40,7 @@ __all__ = [
     "columns",
     "compile",
     "dask",
+    "cond",
     "eval",
     "from_arrow",
     "from_group_ids",
@@ -51,5 +55,6 @@ __all__ = [
     "set_num_threads",
     "stream",
     "synchronize",
+    "tensorwise",
     "to_device",
 ]
