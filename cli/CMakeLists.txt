@@ -1,5 +1,5 @@
 if(TARGET tensorwise)
-  add_executable(tensorwise_cli command_line.cc inputs.cc main.cc output_file.cc)
+  add_executable(tensorwise_cli command_line.cc inputs.cc main.cc)
   tensorwise_configure(tensorwise_cli)
   target_link_libraries(tensorwise_cli PRIVATE tensorwise)
   set_target_properties(tensorwise_cli PROPERTIES OUTPUT_NAME tensorwise)

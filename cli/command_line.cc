@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "fmt/ranges.h"
 #include "tensorwise/nested/format.h"
+#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -38,8 +39,7 @@ std::optional<Binding> SplitBinding(std::string_view word) {
 
 // A program may start like a binding, as `d=x-y;sum(d)` does, but never ends like a data file.
 bool NamesDataFile(const std::string& word) {
-  return SplitBinding(word) &&
-         (absl::EndsWithIgnoreCase(word, ".json") || absl::EndsWithIgnoreCase(word, ".jsonl"));
+  return SplitBinding(word) && (FormatOfName(word) || SplitEntry(word));
 }
 
 // A program may start with a minus sign, as `-x` does.
@@ -203,7 +203,15 @@ absl::StatusOr<CommandLine> ParseCommandLine(absl::Span<const std::string_view> 
   return line;
 }
 
-std::string_view FlagOf(const ReadOptions& options) {
+std::optional<std::pair<std::string, std::string>> SplitEntry(const std::string& text) {
+  for (size_t colon = text.find(':'); colon != text.npos; colon = text.find(':', colon + 1)) {
+    std::string file = text.substr(0, colon);
+    if (FormatOfName(file)) return std::pair(std::move(file), text.substr(colon + 1));
+  }
+  return std::nullopt;
+}
+
+std::string_view FlagOf(const LoadOptions& options) {
   return options.dtype ? "--dtype" : options.ragged ? "--ragged" : "--groups";
 }
 
@@ -225,17 +233,22 @@ the generated code, and runs nothing.
   tensorwise eval 'mean((x - y)**2)' x=x.jsonl y=y.jsonl
 
   --program FILE        Read the program from a file.
-  NAME=FILE             Members: one a line in .jsonl, an array of them in .json.
-  --from FILE           Records; each parameter not otherwise given is the field of its name.
-  --shared NAME=FILE    One array for all members.
+  NAME=FILE             Members: one a line in .jsonl, an array of them in .json, the rows of .npy,
+                        or in .npz and .safetensors a saved nested tensor, arrays named values
+                        and offsets, or those of np.savez(file, *members).
+  NAME=FILE:ENTRY       One of several values in a file; by default, the one called NAME.
+  --from FILE           Records or named values; each parameter not otherwise given is the field
+                        of its name.
+  --shared NAME=FILE    One array for all members. FILE:ENTRY works here too.
   --shared NAME=NUMBER  One number for all members, such as 2, 1e-3, inf or True.
-  --dtype NAME=TYPE     Such as float32. By default the file decides: bool, int64 or float64.
-  --ragged NAME=AXES    Such as 0,2, or none. By default, the axes on which the members differ.
+  --dtype NAME=TYPE     Such as float32. By default the file decides. Every value must fit.
+  --ragged NAME=AXES    Such as 0,2, or none. By default as saved, or where the members differ.
   --groups NAME=LEVELS  Each line or field is a group, with its members this many arrays deep.
   --threads N           By default, all cores.
   --device cpu|cuda     By default, cpu.
   --json                Print the results in full, as JSON.
-  -o FILE               Write that JSON to a file instead.
+  -o FILE               Save the results as .safetensors, .npz, .npy or .jsonl, or under any other
+                        name as that JSON. Several are called result_0, result_1 and so on.
   --profile             Print the time of each stage of a warm call on standard error.
   --                    End the flags, for a program such as --x.
 

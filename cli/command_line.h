@@ -6,10 +6,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/files.h"
 
 namespace tensorwise::cli {
 
@@ -21,6 +22,9 @@ struct Source {
   bool shared = false;
 };
 
+// FILE:ENTRY, split at the first colon after a data file's extension.
+std::optional<std::pair<std::string, std::string>> SplitEntry(const std::string& text);
+
 struct CommandLine {
   Action action = Action::kHelp;
   // One of these two.
@@ -30,7 +34,7 @@ struct CommandLine {
   std::map<std::string, Source> sources;
   std::optional<std::string> records_file;
   // From --dtype, --ragged and --groups.
-  std::map<std::string, ReadOptions> read_options;
+  std::map<std::string, LoadOptions> read_options;
 
   std::optional<int> threads;
   bool cuda = false;
@@ -43,7 +47,7 @@ struct CommandLine {
 absl::StatusOr<CommandLine> ParseCommandLine(absl::Span<const std::string_view> words);
 
 // One of the flags that set `options`.
-std::string_view FlagOf(const ReadOptions& options);
+std::string_view FlagOf(const LoadOptions& options);
 
 std::string_view Usage();
 // What --help prints after the usage.

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "tensorwise/nested/element.h"
-#include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/files.h"
 #include "tensorwise/nested/io/number_text.h"
 #include "tensorwise/nested/status.h"
 
@@ -54,13 +55,30 @@ absl::StatusOr<Input> ReadNumber(const std::string& name, const std::string& tex
   return LoadElement(dtype, scalar.data(), 0);
 }
 
+Input InputOf(const Value& value) {
+  return value.is_nested() ? Input(value.nested()) : Input(value.tensor());
+}
+
+// `text` is FILE or FILE:ENTRY, unless there is a file of that whole name.
+absl::StatusOr<Input> ReadFile(const std::string& name, const std::string& text,
+                               const LoadOptions& options) {
+  std::error_code ignored;
+  const auto split = std::filesystem::exists(text, ignored) ? std::nullopt : SplitEntry(text);
+  TW_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(split ? split->first : text));
+  const bool by_name = split || std::ranges::count(file.names(), name) > 0;
+  const absl::StatusOr<Value> value =
+      by_name ? file.Load(split ? split->second : name, options) : file.Load(options);
+  if (value.ok()) return InputOf(*value);
+  if (by_name || file.names().size() < 2) return value.status();
+  return Invalid("{}, as in {}={}:{}, or use --from", std::string(value.status().message()), name,
+                 text, file.names()[0]);
+}
+
 absl::StatusOr<Input> ReadSource(const std::string& name, const Source& source,
-                                 const ReadOptions& options) {
+                                 const LoadOptions& options) {
   const std::optional<std::string> number = NumberText(source.text);
   if (source.shared && number) return ReadNumber(name, *number, options.dtype);
-  absl::StatusOr<Input> input =
-      source.shared ? absl::StatusOr<Input>(ReadJsonArray(source.text, options.dtype))
-                    : absl::StatusOr<Input>(ReadJsonMembers(source.text, options));
+  absl::StatusOr<Input> input = ReadFile(name, source.text, options);
   if (number && absl::IsNotFound(input.status())) {
     return Invalid("there is no file '{1}'; to pass a number, write --shared {0}={1}", name,
                    source.text);
@@ -68,20 +86,22 @@ absl::StatusOr<Input> ReadSource(const std::string& name, const Source& source,
   return input;
 }
 
-ReadOptions OptionsFor(const CommandLine& line, const std::string& name) {
+LoadOptions OptionsFor(const CommandLine& line, const std::string& name) {
   const auto found = line.read_options.find(name);
-  return found == line.read_options.end() ? ReadOptions() : found->second;
+  LoadOptions options = found == line.read_options.end() ? LoadOptions() : found->second;
+  options.nested = !line.sources.contains(name) || !line.sources.at(name).shared;
+  return options;
 }
 
 // Adds those of `fields` that the file has.
-absl::Status ReadFields(const CommandLine& line, absl::Span<const RecordField> fields,
+absl::Status ReadFields(const CommandLine& line, absl::Span<const DataFile::Field> fields,
                         Inputs& inputs) {
-  TW_ASSIGN_OR_RETURN(Records records, ReadJsonRecords(*line.records_file, fields));
-  for (auto& [name, nested] : records.fields) inputs.emplace(name, std::move(nested));
+  TW_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(*line.records_file));
+  TW_ASSIGN_OR_RETURN(const auto values, file.LoadFields(fields));
+  for (const auto& [name, value] : values) inputs.emplace(name, InputOf(value));
   // One set of flags may serve several programs, so a flag for an unused field is no mistake.
   for (const auto& [name, options] : line.read_options) {
-    if (inputs.contains(name) || records.names.empty() ||
-        std::ranges::count(records.names, name) > 0)
+    if (inputs.contains(name) || file.names().empty() || std::ranges::count(file.names(), name) > 0)
       continue;
     return Invalid("{} names '{}', which is neither an argument nor a field of {}", FlagOf(options),
                    name, *line.records_file);
@@ -100,7 +120,7 @@ absl::StatusOr<Inputs> ReadInputs(const CommandLine& line, absl::Span<const std:
   }
   if (!line.records_file) return inputs;
 
-  std::vector<RecordField> fields;
+  std::vector<DataFile::Field> fields;
   for (const bool required : {true, false}) {
     for (const std::string& name : required ? parameters : optional_parameters) {
       if (!inputs.contains(name)) fields.push_back({name, OptionsFor(line, name), required});

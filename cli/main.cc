@@ -1,4 +1,5 @@
 // The `tensorwise` command; docs/cli.md is its manual.
+#include <csignal>
 #include <iostream>
 #include <string>
 #include <string_view>
@@ -8,11 +9,13 @@
 #include "absl/strings/str_replace.h"
 #include "tensorwise/cli/command_line.h"
 #include "tensorwise/cli/inputs.h"
-#include "tensorwise/cli/output_file.h"
 #include "tensorwise/cuda/device.h"
 #include "tensorwise/jit/function.h"
 #include "tensorwise/nested/format.h"
+#include "tensorwise/nested/io/files.h"
+#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/output_file.h"
 #include "tensorwise/nested/io/text_file.h"
 #include "tensorwise/nested/status.h"
 
@@ -33,10 +36,21 @@ absl::StatusOr<Function> CompileProgram(const CommandLine& line, Device device) 
   return Compile(absl::StrReplaceAll(file.text, {{"\r\n", "\n"}, {"\r", "\n"}}), options);
 }
 
-absl::Status PrintResults(const CommandLine& line, absl::Span<const Value> results) {
-  if (line.output_file) {
-    return WriteFile(*line.output_file, [&](std::ostream& out) { WriteJson(results, out); });
+absl::Status SaveResults(const std::string& path, absl::Span<const Value> results) {
+  if (FormatOfName(path).value_or(FileFormat::kJson) == FileFormat::kJson) {
+    return WriteFile(path, [&](std::ostream& out) {
+      WriteJson(results, out);
+      return absl::OkStatus();
+    });
   }
+  if (results.size() == 1) return Save(path, results[0]);
+  std::vector<NamedValue> named;
+  for (const Value& result : results) named.emplace_back(ResultName(named.size()), result);
+  return Save(path, named);
+}
+
+absl::Status PrintResults(const CommandLine& line, absl::Span<const Value> results) {
+  if (line.output_file) return SaveResults(*line.output_file, results);
   if (line.json) {
     WriteJson(results, std::cout);
   } else {
@@ -109,5 +123,7 @@ int Main(absl::Span<const std::string_view> words) {
 }  // namespace tensorwise::cli
 
 int main(int argc, char** argv) {
+  // A file over the size limit is then an error to report, and its temporary is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
   return tensorwise::cli::Main(std::vector<std::string_view>(argv + (argc > 0), argv + argc));
 }

@@ -9,6 +9,7 @@ set(TENSORWISE_PUBLIC_HEADERS
     nested/device.h
     nested/dtype.h
     nested/format.h
+    nested/io/files.h
     nested/memory.h
     nested/nested_tensor.h
     nested/number.h

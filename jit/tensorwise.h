@@ -8,6 +8,7 @@
 #include "tensorwise/nested/device.h"
 #include "tensorwise/nested/dtype.h"
 #include "tensorwise/nested/format.h"
+#include "tensorwise/nested/io/files.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/nested/number.h"

@@ -1,8 +1,18 @@
 # RapidJSON is headers only, and its CMake package differs from one distribution to the next.
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+# Debian's CMake package for libzip insists on programs that another package holds.
+find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
 
+set(file_sources
+  io/archive.cc io/convert.cc io/files.cc io/input_file.cc io/npy.cc io/npz.cc io/output_file.cc
+  io/safetensors.cc)
 tensorwise_part(tensorwise_nested
   buffer.cc copy.cc device.cc dtype.cc element.cc format.cc nested_tensor.cc ragged_axis.cc shape.cc
   strided.cc tensor.cc
-  io/json_column.cc io/json_reader.cc io/json_writer.cc io/number_text.cc io/text_file.cc)
-target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+  io/json_column.cc io/json_reader.cc io/json_writer.cc io/number_text.cc io/text_file.cc
+  ${file_sources})
+target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
+target_link_libraries(tensorwise_nested PRIVATE absl::cord ${ZIP_LIBRARY})
+# These are small, and most of the time to compile each goes on the same headers.
+tensorwise_compile_together(tensorwise_nested ${file_sources})

@@ -11,7 +11,8 @@ export CCACHE_BASEDIR=$PWD
 
 # shellcheck disable=SC2034  # For the scripts that source this.
 build_packages=(g++ cmake ninja-build llvm-19-dev libabsl-dev libtbb-dev libhwy-dev libfmt-dev
-  libgtest-dev libgmock-dev rapidjson-dev zlib1g-dev libzstd-dev libboost-context-dev python3)
+  libgtest-dev libgmock-dev rapidjson-dev libzip-dev zlib1g-dev libzstd-dev libboost-context-dev
+  python3)
 
 # Installs those of the named Debian packages that are missing. Other systems name their packages
 # differently, so there it only lists them.

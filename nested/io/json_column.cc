@@ -121,7 +121,7 @@ std::vector<int64_t> JsonColumn::FullExtents(int rank) const {
   return extents;
 }
 
-absl::StatusOr<NestedTensor> JsonColumn::Finish(const ReadOptions& options) const {
+absl::StatusOr<NestedTensor> JsonColumn::Finish(const LoadOptions& options) const {
   TW_ASSIGN_OR_RETURN(const int rank, Rank());
   int64_t culprit = -1;
   absl::StatusOr<InferredLayout> layout =

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/files.h"
 #include "tensorwise/nested/io/text_file.h"
 
 namespace tensorwise {
@@ -38,7 +38,7 @@ class JsonColumn {
     return Error(members(), place, message);
   }
 
-  absl::StatusOr<NestedTensor> Finish(const ReadOptions& options) const;
+  absl::StatusOr<NestedTensor> Finish(const LoadOptions& options) const;
   // The members, which must have one shape, stacked.
   absl::StatusOr<Tensor> FinishAsRows(std::optional<DType> dtype) const;
 

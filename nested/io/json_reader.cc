@@ -2,20 +2,19 @@
 // the ones that matter to JsonColumns. Numbers stay text until their dtype is known.
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "fmt/ranges.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/reader.h"
+#include "tensorwise/nested/io/convert.h"
+#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/io/json.h"
 #include "tensorwise/nested/io/json_column.h"
 #include "tensorwise/nested/io/text_file.h"
-#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -71,17 +70,13 @@ std::string Unescape(std::string_view raw) {
 
 enum class Framing : uint8_t { kLines, kArray, kSingleItem };
 
-Framing FramingOf(const std::string& path) {
-  return absl::EndsWithIgnoreCase(path, ".json") ? Framing::kArray : Framing::kLines;
-}
-
 // Finds the items of a file. `Items` is the derived class; it gets Open, Close, Scalar, Other and
 // Name for the tokens within items.
 template <typename Items>
 class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Items> {
  public:
-  absl::Status Parse(Framing framing) {
-    const std::string_view text = file_.text;
+  // `text` lies in the file's, and for lines is all of it.
+  absl::Status Parse(Framing framing, std::string_view text) {
     framing_ = framing;
     if (framing != Framing::kLines) return ParseDocument(text);
     for (const char* start = text.data(); *start != '\0';) {
@@ -198,6 +193,11 @@ absl::Status NotANumber(const JsonColumn& column, const char* place, std::string
   return column.Error(place, fmt::format("expected a number or an array but found {}", found));
 }
 
+absl::StatusOr<Value> FinishColumn(const JsonColumn& column, const LoadOptions& options) {
+  if (options.nested == false) return column.FinishAsRows(options.dtype);
+  return column.Finish(options);
+}
+
 class MemberParser : public Parser<MemberParser> {
  public:
   MemberParser(const TextFile& file, std::string_view item, int levels = 0)
@@ -205,8 +205,7 @@ class MemberParser : public Parser<MemberParser> {
 
   absl::Status Open(char bracket) {
     if (bracket == '[') return column_.StartArray(place());
-    return Other(depth() <= 2 ? "an object; read a file of records by field, as with --from"
-                              : "an object");
+    return Other("an object");
   }
   absl::Status Close() { return column_.EndArray(place()); }
   absl::Status Scalar(std::string_view text) { return column_.Scalar(text); }
@@ -221,10 +220,10 @@ class MemberParser : public Parser<MemberParser> {
 
 class RecordParser : public Parser<RecordParser> {
  public:
-  RecordParser(const TextFile& file, absl::Span<const RecordField> fields)
+  RecordParser(const TextFile& file, absl::Span<const DataFile::Field> fields)
       : Parser(file), fields_(fields) {
     columns_.reserve(fields.size());
-    for (const RecordField& field : fields) {
+    for (const DataFile::Field& field : fields) {
       columns_.emplace_back(file, fmt::format("field '{}', ", field.name), "member",
                             field.options.groups.value_or(0));
       by_name_.emplace(field.name, &columns_.back());
@@ -267,14 +266,15 @@ class RecordParser : public Parser<RecordParser> {
                           fmt::format("record {} has the field '{}' twice", records_, raw));
   }
 
-  absl::StatusOr<Records> Finish() const {
-    Records records{.names = first_names_};
+  absl::StatusOr<std::map<std::string, Value>> Finish() const {
+    std::map<std::string, Value> values;
     for (size_t i = 0; i < fields_.size(); ++i) {
-      if (!fields_[i].required && columns_[i].count() == 0) continue;
-      TW_ASSIGN_OR_RETURN(NestedTensor nested, columns_[i].Finish(fields_[i].options));
-      records.fields.emplace(fields_[i].name, std::move(nested));
+      const auto& [name, options, required] = fields_[i];
+      if (!required && columns_[i].count() == 0) continue;
+      TW_ASSIGN_OR_RETURN(Value value, FinishColumn(columns_[i], options));
+      values.emplace(name, std::move(value));
     }
-    return records;
+    return values;
   }
 
  private:
@@ -305,7 +305,7 @@ class RecordParser : public Parser<RecordParser> {
     return absl::OkStatus();
   }
 
-  absl::Span<const RecordField> fields_;
+  absl::Span<const DataFile::Field> fields_;
   // One for each field.
   std::vector<JsonColumn> columns_;
   absl::flat_hash_map<std::string_view, JsonColumn*> by_name_;
@@ -318,51 +318,123 @@ class RecordParser : public Parser<RecordParser> {
   JsonColumn* column_ = nullptr;
 };
 
-// Gives `parse` the file's text.
-template <typename Parse>
-auto WithFile(const std::string& path, Parse parse) -> decltype(parse(TextFile())) try {
-  TW_ASSIGN_OR_RETURN(const TextFile file, TextFile::Read(path));
-  return parse(file);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(fmt::format("{}: its values do not fit in memory", path));
+// Stops, with Cancelled, after the first item if that is a record, and otherwise at its start.
+class NameParser : public Parser<NameParser> {
+ public:
+  explicit NameParser(const TextFile& file) : Parser(file) {}
+
+  absl::Status Open(char bracket) { return StopIf(depth() == 1 && bracket != '{'); }
+  absl::Status Close() { return StopIf(depth() == 1); }
+  absl::Status Scalar(std::string_view /*text*/) { return StopIf(depth() == 0); }
+  absl::Status Other(std::string_view /*found*/) { return StopIf(depth() == 0); }
+  absl::Status Name(std::string_view raw) {
+    if (depth() == 1) names.push_back(Unescape(raw));
+    return absl::OkStatus();
+  }
+
+  std::vector<std::string> names;
+
+ private:
+  static absl::Status StopIf(bool stop) { return stop ? absl::CancelledError() : absl::OkStatus(); }
+};
+
+// `text` is an array of items, or else the lines of the whole file.
+absl::StatusOr<Value> ParseValue(const TextFile& file, std::string_view text, bool lines,
+                                 const LoadOptions& options) {
+  const bool nested = options.nested.value_or(true);
+  if (nested || lines) {
+    MemberParser parser(file, nested ? "member" : "row", options.groups.value_or(0));
+    TW_RETURN_IF_ERROR(parser.Parse(lines ? Framing::kLines : Framing::kArray, text));
+    return FinishColumn(parser.column(), options);
+  }
+  MemberParser parser(file, "");
+  TW_RETURN_IF_ERROR(parser.Parse(Framing::kSingleItem, text));
+  TW_ASSIGN_OR_RETURN(const NestedTensor whole, parser.column().Finish({options.dtype}));
+  return whole.Member(0);
 }
 
 }  // namespace
 
-absl::StatusOr<NestedTensor> ReadJsonMembers(const std::string& path, const ReadOptions& options) {
-  const int levels = options.groups.value_or(0);
-  TW_RETURN_IF_ERROR(CheckGroupLevels(levels));
-  return WithFile(path, [&](const TextFile& file) -> absl::StatusOr<NestedTensor> {
-    MemberParser parser(file, "member", levels);
-    TW_RETURN_IF_ERROR(parser.Parse(FramingOf(path)));
-    return parser.column().Finish(options);
-  });
-}
-
-absl::StatusOr<Tensor> ReadJsonArray(const std::string& path, std::optional<DType> dtype) {
-  return WithFile(path, [&](const TextFile& file) -> absl::StatusOr<Tensor> {
-    const bool by_rows = FramingOf(path) == Framing::kLines;
-    MemberParser parser(file, by_rows ? "row" : "");
-    TW_RETURN_IF_ERROR(parser.Parse(by_rows ? Framing::kLines : Framing::kSingleItem));
-    if (by_rows) return parser.column().FinishAsRows(dtype);
-    TW_ASSIGN_OR_RETURN(const NestedTensor whole, parser.column().Finish({dtype}));
-    return whole.Member(0);
-  });
-}
-
-absl::StatusOr<Records> ReadJsonRecords(const std::string& path,
-                                        absl::Span<const RecordField> fields) {
-  for (size_t i = 0; i < fields.size(); ++i) {
-    if (std::ranges::count(fields.first(i), fields[i].name, &RecordField::name) > 0) {
-      return Invalid("the field '{}' is asked for twice", fields[i].name);
+std::vector<JsonFile::Result> JsonFile::FindResults(std::string_view text) {
+  std::string_view rest = text;
+  const auto take = [&](std::string_view token) {
+    rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
+    const bool found = rest.starts_with(token);
+    if (found) rest.remove_prefix(token.size());
+    return found;
+  };
+  const auto take_until = [&](std::string_view stops) {
+    const size_t end = std::min(rest.find_first_of(stops), rest.size());
+    return std::exchange(rest, rest.substr(end)).substr(0, end);
+  };
+  const auto take_dtype = [&]() -> std::optional<DType> {
+    if (!(take("\"dtype\"") && take(":") && take("\""))) return std::nullopt;
+    const std::optional<DType> dtype = DTypeFromName(take_until("\""));
+    return take("\"") ? dtype : std::nullopt;
+  };
+  std::vector<Result> results;
+  while (take(results.empty() ? "[" : ",")) {
+    if (!take("{")) return {};
+    std::optional<DType> dtype = take_dtype();
+    if (dtype && !take(",")) return {};
+    const bool nested = take("\"members\"");
+    if (!((nested || take("\"value\"")) && take(":"))) return {};
+    const size_t begin = text.size() - rest.size();
+    std::string_view items = take_until("}\"");
+    if (!dtype) {
+      items = items.substr(0, items.rfind(','));
+      dtype = take_dtype();
     }
-    TW_RETURN_IF_ERROR(CheckGroupLevels(fields[i].options.groups.value_or(0)));
+    if (!dtype || !take("}")) return {};
+    results.push_back({*dtype, nested, begin, begin + items.size()});
   }
-  return WithFile(path, [&](const TextFile& file) -> absl::StatusOr<Records> {
-    RecordParser parser(file, fields);
-    TW_RETURN_IF_ERROR(parser.Parse(FramingOf(path)));
-    return parser.Finish();
-  });
+  return take("]") && take("") && rest.empty() ? results : std::vector<Result>();
+}
+
+absl::StatusOr<JsonFile> JsonFile::Of(TextFile file, bool lines) {
+  JsonFile json;
+  json.file_ = std::move(file);
+  json.lines_ = lines;
+  const std::string_view text = json.file_.text;
+  json.results_ = FindResults(text);
+  for (size_t i = 0; json.results_.size() > 1 && i < json.results_.size(); ++i) {
+    json.names_.push_back(ResultName(i));
+  }
+  if (json.holds_results()) return json;
+
+  // Any other mistake is found by loading, which knows what it expects.
+  NameParser parser(json.file_);
+  const absl::Status status = parser.Parse(lines ? Framing::kLines : Framing::kArray, text);
+  if (!parser.names.empty() && !absl::IsCancelled(status)) return status;
+  json.names_ = std::move(parser.names);
+  return json;
+}
+
+absl::StatusOr<Value> JsonFile::Load(const LoadOptions& options) const {
+  if (holds_results()) return LoadResult(results_[0], options);
+  return ParseValue(file_, file_.text, lines_, options);
+}
+
+absl::StatusOr<std::map<std::string, Value>> JsonFile::LoadRecords(
+    absl::Span<const DataFile::Field> fields) const {
+  RecordParser parser(file_, fields);
+  TW_RETURN_IF_ERROR(parser.Parse(lines_ ? Framing::kLines : Framing::kArray, file_.text));
+  return parser.Finish();
+}
+
+absl::StatusOr<Value> JsonFile::LoadResult(const std::string& name,
+                                           const LoadOptions& options) const {
+  return LoadResult(results_[std::ranges::find(names_, name) - names_.begin()], options);
+}
+
+absl::StatusOr<Value> JsonFile::LoadResult(const Result& result, LoadOptions options) const {
+  if (!options.dtype) options.dtype = result.dtype;
+  const std::string_view text =
+      std::string_view(file_.text).substr(result.begin, result.end - result.begin);
+  if (result.nested) return ParseValue(file_, text, /*lines=*/false, options);
+  TW_ASSIGN_OR_RETURN(Value array, ParseValue(file_, text, /*lines=*/false,
+                                              {.dtype = options.dtype, .nested = false}));
+  return Labelled(file_.path, ApplyOptions(std::move(array), options));
 }
 
 }  // namespace tensorwise

@@ -6,11 +6,21 @@
 
 #include "fmt/compile.h"
 #include "fmt/format.h"
+#include "rapidjson/stringbuffer.h"
+#include "rapidjson/writer.h"
 #include "tensorwise/nested/element.h"
 #include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/status.h"
 
 namespace tensorwise {
 namespace {
+
+// The outermost groups, or else the members or the rows.
+int64_t CountItems(const Value& value) {
+  if (!value.is_nested()) return value.tensor().shape()[0];
+  const NestedTensor& nested = value.nested();
+  return nested.groups().empty() ? nested.members() : nested.groups()[0].members();
+}
 
 class Writer {
  public:
@@ -19,17 +29,22 @@ class Writer {
   void Write(const Value& value) {
     Put("{\"dtype\": \"");
     Put(DTypeName(value.dtype()));
-    if (value.is_nested()) {
-      const NestedTensor& nested = value.nested();
-      Put("\", \"members\": ");
-      WriteItems(nested, 0, 0,
-                 nested.groups().empty() ? nested.members() : nested.groups()[0].members());
-    } else {
-      Put("\", \"value\": ");
-      int64_t next = 0;
-      WriteArray(value.tensor(), value.tensor().shape(), next);
-    }
+    Put(value.is_nested() ? "\", \"members\": " : "\", \"value\": ");
+    WriteWhole(value);
     Put("}");
+  }
+
+  void WriteWhole(const Value& value) {
+    if (value.is_nested()) return WriteItems(value.nested(), 0, 0, CountItems(value));
+    int64_t next = 0;
+    WriteArray(value.tensor(), value.tensor().shape(), next);
+  }
+
+  void WriteItem(const Value& value, int64_t item) {
+    if (value.is_nested()) return WriteItem(value.nested(), 0, item);
+    const Tensor& rows = value.tensor();
+    int64_t next = item * (rows.size() / rows.shape()[0]);
+    WriteArray(rows, absl::MakeSpan(rows.shape()).subspan(1), next);
   }
 
   void Put(std::string_view text) {
@@ -50,15 +65,18 @@ class Writer {
     Put("[");
     for (int64_t item = begin; item < end && out_; ++item) {
       if (item > begin) Put(", ");
-      if (level < nested.groups().size()) {
-        const absl::Span<const int64_t> offsets = nested.groups()[level].offsets();
-        WriteItems(nested, level + 1, offsets[item], offsets[item + 1]);
-      } else {
-        int64_t next = nested.ElementOffset(item);
-        WriteArray(nested.values(), nested.ShapeOf(item), next);
-      }
+      WriteItem(nested, level, item);
     }
     Put("]");
+  }
+
+  void WriteItem(const NestedTensor& nested, size_t level, int64_t item) {
+    if (level < nested.groups().size()) {
+      const absl::Span<const int64_t> offsets = nested.groups()[level].offsets();
+      return WriteItems(nested, level + 1, offsets[item], offsets[item + 1]);
+    }
+    int64_t next = nested.ElementOffset(item);
+    WriteArray(nested.values(), nested.ShapeOf(item), next);
   }
 
   // Takes its elements from `values`, starting at `next`.
@@ -105,6 +123,51 @@ void WriteJson(absl::Span<const Value> values, std::ostream& out) {
   }
   writer.Put("]\n");
   writer.Flush();
+}
+
+absl::Status WriteJsonItems(absl::Span<const NamedValue> values, bool lines, std::ostream& out) {
+  Writer writer(out);
+  const auto& [first_name, first] = values[0];
+  const bool records = !first_name.empty();
+  if (!records && !lines) {
+    writer.WriteWhole(first);
+    writer.Put("\n");
+    writer.Flush();
+    return absl::OkStatus();
+  }
+  std::vector<std::string> keys;
+  for (const auto& [name, value] : values) {
+    if (!value.is_nested() && value.tensor().rank() == 0) {
+      return Invalid("{} has rank 0, so it has no items; use .safetensors or .npz",
+                     records ? "'" + name + "'" : "the array");
+    }
+    if (CountItems(value) != CountItems(first)) {
+      return Invalid("'{}' has {} items but '{}' has {}, so they do not make records", name,
+                     CountItems(value), first_name, CountItems(first));
+    }
+    keys.push_back(records ? (keys.empty() ? "{" : ", ") + JsonString(name) + ": " : "");
+  }
+  if (!lines) writer.Put("[");
+  for (int64_t item = 0; item < CountItems(first) && out; ++item) {
+    if (item > 0 && !lines) writer.Put(",\n ");
+    for (size_t i = 0; i < values.size(); ++i) {
+      writer.Put(keys[i]);
+      writer.WriteItem(values[i].second, item);
+    }
+    if (records) writer.Put("}");
+    if (lines) writer.Put("\n");
+  }
+  if (!lines) writer.Put("]\n");
+  writer.Flush();
+  return absl::OkStatus();
+}
+
+std::string ResultName(size_t index) { return fmt::format("result_{}", index); }
+
+std::string JsonString(std::string_view text) {
+  rapidjson::StringBuffer quoted;
+  rapidjson::Writer<rapidjson::StringBuffer>(quoted).String(text.data(), text.size());
+  return {quoted.GetString(), quoted.GetSize()};
 }
 
 }  // namespace tensorwise

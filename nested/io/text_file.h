@@ -12,9 +12,13 @@ namespace tensorwise {
 
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
+bool IsUtf8(std::string_view text);
+
 struct TextFile {
   // Reads a file or a pipe: UTF-8, or UTF-16 with a byte order mark.
   static absl::StatusOr<TextFile> Read(const std::string& path);
+  // Likewise, from its bytes.
+  static absl::StatusOr<TextFile> Decode(const std::string& path, std::string_view bytes);
 
   // The line, from 1, of a place in `text`. Lines end with LF, CRLF or CR.
   int64_t LineOf(const char* place) const;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
@@ -67,6 +68,9 @@ ANSWERS = [
     ("'sum(x) * k' --from records.jsonl", members("int64", [6, 30])),
     ("'sum(x) * k' --from records.jsonl --shared k=-1", members("int64", [-3, -3])),
     ("k --from records.jsonl --dtype k=uint8 --dtype x=float32", members("uint8", [2, 10])),
+    ("x x=records.jsonl", members("int64", [[1, 2], [3]])),
+    ("y=records.jsonl:k y", members("int64", [2, 10])),
+    ("w --shared w=records.jsonl:k", shared("int64", [2, 10])),
     ("pi --from pi.jsonl", members("int64", [3, 4])),
     ("'k > pi' --from records.jsonl", members("bool", [False, True])),
 ]
@@ -93,6 +97,7 @@ BAD_USAGE = [
     ("eval", "no program"),
     ("explain x=x.jsonl", "no program"),
     ("eval x --program windows.tw", "--program"),
+    ("eval x=x.npz:a", "no program"),
     ("eval x x.jsonl", "NAME=FILE"),
     ("eval x x=", "NAME=FILE"),
     ("eval x x=x.jsonl --shared x=1", "twice"),
@@ -133,6 +138,8 @@ FAILURES = [
     ("eval w --shared w=x.json", "not rectangular"),
     ("eval k --shared k=300 --dtype k=uint8", "300 does not fit uint8"),
     ("eval y --from records.jsonl", "no field 'y'"),
+    ("eval y y=records.jsonl", "one of [x, k, name], as in y=records.jsonl:x, or use --from"),
+    ("eval x x=x.jsonl -o out.npy", "use .npz or .safetensors"),
     ("eval name --from records.jsonl", "found a string"),
     ("eval x --from records.jsonl --dtype y=int8", "'y'"),
     ("eval x x=x.jsonl --device cuda", "no CUDA"),
@@ -207,6 +214,48 @@ class CommandLineTest(unittest.TestCase):
         self.assertEqual(json.loads(out.read_text()), [X])
         self.assertEqual(out.stat().st_mode & 0o777, 0o640)
         self.assertEqual(set(os.listdir(self.folder)), {*FILES, "out.json", "link.json"})
+
+    def test_one_output_feeds_the_next(self):
+        for out in ("out.safetensors", "out.npz", "out.json", "out.jsonl"):
+            dtype = "int64" if out == "out.jsonl" else "int8"
+            self.call(f"eval x x=x.jsonl --dtype x=int8 -o {out}")
+            self.call(f"eval -x x={out} -o {out}")
+            self.check_answers([(f"-x x={out}", members(dtype, X["members"]))])
+            self.call(f"eval 'x, sum(x)' x=x.jsonl -o {out}")
+            product = members("int64", [[3, 6], [], [9]])
+            self.check_answers(
+                [
+                    (f"result_0*result_1 --from {out}", product),
+                    (f"x x={out}:result_0", X),
+                ]
+            )
+        for out in ("out.safetensors", "out.npz", "out.json", "out.npy"):
+            self.call(f"eval 'batch_sum(x)' x=even.jsonl --ragged x=none -o {out}")
+            self.check_answers(
+                [
+                    (f"w --shared w={out}", shared("int64", [4, 6])),
+                    (f"x x={out} --dtype x=float32", members("float32", [4.0, 6.0])),
+                ]
+            )
+
+    def test_a_pipe_may_carry_any_format(self):
+        for out in ("out.safetensors", "out.npz", "out.json"):
+            self.call(f"eval x x=x.jsonl -o {out}")
+            read, write = os.pipe()
+            with open(write, "wb") as pipe:
+                pipe.write((self.folder / out).read_bytes())
+            with open(read, "rb") as pipe:
+                done = self.call("eval x x=/dev/stdin --json", stdin=pipe)
+            self.assertEqual(json.loads(done.stdout), [X])
+
+    def test_a_file_that_cannot_grow_is_an_error(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+        done = self.call("eval x x=x.json -o x.json", status=1, preexec_fn=limit)
+        self.assertIn("cannot write x.json: File too large", done.stderr)
+        self.assertEqual((self.folder / "x.json").read_text(), FILES["x.json"])
+        self.assertEqual(set(os.listdir(self.folder)), set(FILES))
 
     def test_output_to_a_pipe(self):
         os.mkfifo(self.folder / "pipe")

@@ -1,7 +1,10 @@
 // What only a GPU has: transfers, streams, teams and chunks. It runs on a real one too.
+#include <unistd.h>
+
 #include <thread>
 
 #include "tensorwise/nested/format.h"
+#include "tensorwise/nested/io/files.h"
 #include "tensorwise/tests/cuda/streams.h"
 
 namespace tensorwise {
@@ -31,6 +34,14 @@ TEST(TransferTest, TensorsGoThereAndBack) {
 TEST(TransferTest, KeepsGroups) {
   const NestedTensor x = Must(Counting({2, 0, 3}).WithGroups({Axis({1, 0, 2})}));
   EXPECT_EQ(ToString(Must(OnGpu(x).To(Device()))), ToString(x));
+}
+
+TEST(TransferTest, SavesFromTheDevice) {
+  const NestedTensor x = Must(Counting({2, 0, 3}).WithGroups({Axis({1, 0, 2})}));
+  const std::string path = fmt::format("{}tensorwise-{}.safetensors", testing::TempDir(), getpid());
+  ASSERT_EQ(Save(path, OnGpu(x)), absl::OkStatus());
+  EXPECT_EQ(ToString(Must(Load(path))), ToString(x));
+  unlink(path.c_str());
 }
 
 TEST(TransferTest, CopiesStayOnTheDevice) {

@@ -11,6 +11,7 @@
 #include "tensorwise/nested/element.h"
 #include "tensorwise/nested/format.h"
 #include "tensorwise/nested/shape.h"
+#include "tensorwise/nested/status.h"
 #include "tensorwise/tests/nested/helpers.h"
 
 namespace tensorwise {
@@ -27,18 +28,28 @@ struct ScratchFile {
   std::string path;
 };
 
-absl::StatusOr<NestedTensor> Lines(const std::string& text, const ReadOptions& options = {}) {
-  return ReadJsonMembers(ScratchFile(text, ".jsonl").path, options);
+absl::StatusOr<NestedTensor> Members(const ScratchFile& file, const LoadOptions& options) {
+  TW_ASSIGN_OR_RETURN(const Value value, Load(file.path, options));
+  return value.nested();
 }
-absl::StatusOr<NestedTensor> Array(const std::string& text, const ReadOptions& options = {}) {
-  return ReadJsonMembers(ScratchFile(text, ".json").path, options);
+absl::StatusOr<NestedTensor> Lines(const std::string& text, const LoadOptions& options = {}) {
+  return Members({text, ".jsonl"}, options);
+}
+absl::StatusOr<NestedTensor> Array(const std::string& text, const LoadOptions& options = {}) {
+  return Members({text, ".json"}, options);
 }
 absl::StatusOr<Tensor> Shared(const std::string& text, const char* ending = ".json") {
-  return ReadJsonArray(ScratchFile(text, ending).path);
+  TW_ASSIGN_OR_RETURN(const Value value, Load(ScratchFile(text, ending).path, {.nested = false}));
+  return value.tensor();
 }
-// `x` is required and `e` optional.
-absl::StatusOr<Records> Fields(const std::string& text, const char* ending = ".jsonl") {
-  return ReadJsonRecords(ScratchFile(text, ending).path, {{"x"}, {"e", {}, false}});
+
+using Records = std::map<std::string, Value>;
+
+absl::StatusOr<Records> Fields(const std::string& text, const char* ending = ".jsonl",
+                               const std::vector<DataFile::Field>& fields = {{"x"},
+                                                                             {"e", {}, false}}) {
+  TW_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(ScratchFile(text, ending).path));
+  return file.LoadFields(fields);
 }
 
 std::string Json(absl::Span<const Value> values) {
@@ -97,8 +108,8 @@ TEST(Json, ReadsMembers) {
 
 TEST(Json, RefusesBadMembers) {
   ExpectRefusals({
-      {ReadJsonMembers("no/such.jsonl"), "NOT_FOUND: no/such.jsonl: No such file"},
-      {ReadJsonMembers(testing::TempDir()), "Is a directory"},
+      {Load("no/such.jsonl"), "NOT_FOUND: no/such.jsonl: No such file"},
+      {Load(testing::TempDir()), "Is a directory"},
       {Lines("[1]\r\n\r\n[2,]"), "x.jsonl:3: bad JSON at ']'"},
       {Lines("[1]\n[2,\n3]"), "x.jsonl:2: the line ends inside an item"},
       {Lines("[1] [2]"), "A line must hold one item"},
@@ -111,7 +122,7 @@ TEST(Json, RefusesBadMembers) {
       {Array("3"), "must hold one array"},
       {Array("[[1],\n[null]]"), "x.json:2: member 1: expected a number or an array but found null"},
       {Lines("[\"1\"]"), "found a string"},
-      {Lines("{\"x\": 1}"), "--from"},
+      {Lines("{\"x\": 1, \"y\": 2}"), "name one of [x, y]"},
       {Lines("[1]\n[[1], [2, 3]]"),
        "x.jsonl:2: member 1: not rectangular: axis 1 has extent 1 and then 2"},
       {Lines("[1, [2]]"), "not rectangular"},
@@ -141,10 +152,9 @@ TEST(Json, RefusesBadMembers) {
 
 TEST(Json, ReadsAndWritesGroups) {
   const auto field = [](const std::string& text) -> absl::StatusOr<NestedTensor> {
-    const absl::StatusOr<Records> records =
-        ReadJsonRecords(ScratchFile(text, ".jsonl").path, {{"x", {.groups = 1}, false}});
+    const absl::StatusOr<Records> records = Fields(text, ".jsonl", {{"x", {.groups = 1}, false}});
     if (!records.ok()) return records.status();
-    return records->fields.at("x");
+    return records->at("x").nested();
   };
   const std::pair<absl::StatusOr<NestedTensor>, const char*> rows[] = {
       {Lines("[[1, 2], []]\n[]\n[[3]]", {.groups = 1}), "int64[*] [[[1, 2], []], [], [[3]]]"},
@@ -165,7 +175,7 @@ TEST(Json, ReadsAndWritesGroups) {
        "x.jsonl:2: member 1: expected an array for a group of level 1 but found 2"},
       {Lines("[[1], [2]]\n[3]", {.groups = 1}), "x.jsonl:2: member 2: its rank is 0"},
       {Lines("[1]", {.groups = -1}), "levels of groups, not -1"},
-      {ReadJsonRecords("x.jsonl", {{"x", {.groups = 17}}}), "levels of groups, not 17"},
+      {Fields("", ".jsonl", {{"x", {.groups = 17}}}), "levels of groups, not 17"},
       {field(R"({"x": 1})"), "field 'x', member 0: expected an array for a group"},
       {field(R"({"x": [], "x": []})"), "the field 'x' twice"},
       {field("{\"x\": [1, 2]}\n{}"), "record 1 has no field 'x'"},
@@ -187,17 +197,19 @@ TEST(Json, ReadsSharedArrays) {
 
 TEST(Json, ReadsRecords) {
   const std::string deep = std::string(1000000, '[') + std::string(1000000, ']');
-  const Records records = Must(Fields(R"({"s": "a\n\"]", "x": [1], "o": {"x": null, "e": [1, []]}})"
-                                      "\n{\"deep\": " +
-                                      deep + R"(, "\u0078": [2, 3]})"));
-  EXPECT_EQ(records.names, (std::vector<std::string>{"s", "x", "o"}));
-  EXPECT_EQ(records.fields.size(), 1);
-  EXPECT_EQ(Describe(records.fields.at("x")), "int64[*] [[1], [2, 3]]");
+  const std::string text = R"({"s": "a\n\"]", "x": [1], "o": {"x": null, "e": [1, []]}})"
+                           "\n{\"deep\": " +
+                           deep + R"(, "\u0078": [2, 3]})";
+  EXPECT_THAT(Must(DataFile::Open(ScratchFile(text, ".jsonl").path)).names(),
+              testing::ElementsAre("s", "x", "o"));
+  const Records records = Must(Fields(text));
+  EXPECT_EQ(records.size(), 1);
+  EXPECT_EQ(Describe(records.at("x").nested()), "int64[*] [[1], [2, 3]]");
 
   const Records both = Must(Fields(R"([{"x": [], "e": true}, {"e": false, "x": [1.5]}])", ".json"));
-  EXPECT_EQ(Describe(both.fields.at("x")), "float64[*] [[], [1.5]]");
-  EXPECT_EQ(Describe(both.fields.at("e")), "bool[] [true, false]");
-  EXPECT_EQ(Must(Fields("")).fields.at("x").members(), 0);
+  EXPECT_EQ(Describe(both.at("x").nested()), "float64[*] [[], [1.5]]");
+  EXPECT_EQ(Describe(both.at("e").nested()), "bool[] [true, false]");
+  EXPECT_EQ(Must(Fields("")).at("x").nested().members(), 0);
 }
 
 TEST(Json, RefusesBadRecords) {
@@ -214,7 +226,7 @@ TEST(Json, RefusesBadRecords) {
       {Fields("[1]"), "expected a record"},
       {Fields("[1]", ".json"), "expected a record"},
       {Fields(R"({"x": 1})", ".json"), "name it .jsonl"},
-      {ReadJsonRecords("x.jsonl", {{"x"}, {"x"}}), "asked for twice"},
+      {Fields("", ".jsonl", {{"x"}, {"x"}}), "asked for twice"},
   });
 }
 
@@ -235,7 +247,7 @@ TEST(Json, RandomBitsReadBackExactly) {
 
     // Also as whatever the digits say, for a reader that knows no dtype.
     for (const bool told : {true, dtype == DType::kUInt64}) {
-      const Tensor read = Must(Array(json, told ? ReadOptions{dtype} : ReadOptions())).values();
+      const Tensor read = Must(Array(json, told ? LoadOptions{dtype} : LoadOptions())).values();
       ASSERT_EQ(read.size(), values.size());
       for (int64_t i = 0; i < values.size(); ++i) {
         const uint64_t want = LoadElement(dtype, values.data(), i).bits();
