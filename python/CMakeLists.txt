@@ -5,13 +5,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(sources
   bindings/arguments.cc
+  bindings/files.cc
   bindings/function.cc
   bindings/module.cc
   bindings/nested.cc
   bindings/tensor.cc)
 nanobind_add_module(tensorwise_python NB_SUPPRESS_WARNINGS ${sources})
 tensorwise_configure(tensorwise_python)
-target_link_libraries(tensorwise_python PRIVATE tensorwise)
+target_link_libraries(tensorwise_python PRIVATE tensorwise absl::cord)
 # Beside the package's source, so that PYTHONPATH=python finds both.
 set_target_properties(tensorwise_python PROPERTIES OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tensorwise)

@@ -56,6 +56,7 @@ std::optional<Number> NumberOf(nb::handle object);
 nb::object ToPython(Value value);
 Value ValueOf(nb::handle object);
 
+void BindFiles(nb::module_& module);
 void BindTensor(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindFunction(nb::module_& module);

@@ -76,6 +76,7 @@ NB_MODULE(_core, module) {
   // Objects that other libraries' caches hold at exit are no leaks.
   nb::set_leak_warnings(false);
   module.attr("version") = TENSORWISE_VERSION;
+  BindFiles(module);
   BindTensor(module);
   BindNested(module);
   BindFunction(module);

@@ -17,6 +17,7 @@ from ._constructors import (
     nested,
 )
 from ._core import Explanation, ProfileReport, StageProfile
+from ._files import list_names, load, save
 from ._function import Function, compile, eval
 from ._nested import NestedTensor
 from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
@@ -40,8 +41,11 @@ __all__ = [
     "from_parts",
     "from_stacked",
     "get_num_threads",
+    "list_names",
+    "load",
     "nested",
     "release_pooled_memory",
+    "save",
     "set_num_threads",
     "synchronize",
     "to_device",

@@ -69,6 +69,24 @@ class Nested:
     def to(self, device: str, /) -> Nested: ...
     def to_padded(self, fill: float, /) -> Tensor: ...
 
+class DataFile:
+    @staticmethod
+    def open(path: bytes, /) -> DataFile: ...
+    @property
+    def names(self) -> list[str]: ...
+    def load(
+        self,
+        names: list[str] | None,
+        dtype: str | None,
+        ragged: list[int] | None,
+        groups: int | None,
+        nested: bool | None,
+        /,
+    ) -> Any: ...
+
+def save(path: bytes, value: Nested | Tensor, /) -> None: ...
+def save_named(path: bytes, values: dict[str, Nested | Tensor], /) -> None: ...
+
 class Explanation:
     launches: int
     sweeps: int
