@@ -12,7 +12,28 @@ set(TENSORWISE_PUBLIC_LIBRARIES
     absl::flat_hash_map absl::inlined_vector absl::span absl::status absl::statusor absl::strings
     fmt::fmt)
 
+# A file spends most of its time in headers and their templates, so the files of a folder are compiled
+# a few at a time. scripts/lint takes whole targets, so names at file scope are unique in a target.
+function(tensorwise_compile_in_batches target)
+  if(CMAKE_UNITY_BUILD)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${folder}" folder)
+    list(LENGTH seen_${folder} count)
+    list(APPEND seen_${folder} ${source})
+    math(EXPR batch "${count} / 8")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}${batch})
+  endforeach()
+endfunction()
+
 function(tensorwise_configure target)
+  tensorwise_compile_in_batches(${target})
+  # Keeps the checkout's path out of the code, so that checkouts can share what ccache holds.
+  target_compile_options(${target} PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
   target_include_directories(${target} PRIVATE ${TENSORWISE_INCLUDE_DIR})
   target_link_libraries(${target} PRIVATE ${TENSORWISE_PUBLIC_LIBRARIES})
   # Contraction would make the reference arithmetic depend on the compiler's mood.
@@ -32,11 +53,7 @@ function(tensorwise_part target)
 endfunction()
 
 # Makes one translation unit of files on the path of every call, so that they inline into each other.
-function(tensorwise_compile_together target)
-  if(CMAKE_UNITY_BUILD)
-    return()
-  endif()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+function(tensorwise_compile_together)
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP call)
 endfunction()
 

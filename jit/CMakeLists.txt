@@ -8,7 +8,7 @@ tensorwise_part(tensorwise_jit
   schedules/tiny.cc schedules/vector_nest.cc
   arguments.cc call.cc describe.cc disk_cache.cc function.cc keep.cc kernel_cache.cc lengths.cc
   profiler.cc run.cc specialisation.cc)
-tensorwise_compile_together(tensorwise_jit arguments.cc call.cc function.cc lengths.cc run.cc)
+tensorwise_compile_together(arguments.cc call.cc function.cc lengths.cc run.cc)
 target_link_libraries(tensorwise_jit PRIVATE ZLIB::ZLIB)
 
 add_subdirectory(cpu)

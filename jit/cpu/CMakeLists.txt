@@ -2,15 +2,12 @@ find_package(LLVM 19.1 CONFIG REQUIRED HINTS /usr/lib/llvm-19)
 find_package(TBB REQUIRED)
 find_package(hwy 1.0 CONFIG REQUIRED)
 
-set(routines
-  routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/sort.cc
-  routines/take.cc routines/work.cc)
 tensorwise_part(tensorwise_cpu
   backend.cc by_scalars.cc cohorts.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
-  worker.cc routines/simd.cc ${routines})
-tensorwise_compile_together(tensorwise_cpu executor.cc frame.cc worker.cc)
-# Apart, these would spend most of their time in the same headers.
-set_source_files_properties(${routines} PROPERTIES UNITY_GROUP routines)
+  worker.cc
+  routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/simd.cc
+  routines/sort.cc routines/take.cc routines/work.cc)
+tensorwise_compile_together(executor.cc frame.cc worker.cc)
 # It includes itself, and configures Highway first.
 set_source_files_properties(routines/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tensorwise_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
