@@ -27,11 +27,12 @@ std::string ExportsOf(const std::string& source) {
   return exports;
 }
 
-// A GPU faults on a misaligned access, which the host would let pass.
+// A GPU faults on a misaligned access, which the host would let pass. The process already has the
+// standard libraries and the sanitizer's, and linking to them would take as long as compiling.
 std::string Flags() {
   std::string flags =
       "-std=c++17 -O0 -w -pipe -shared -fPIC -fno-exceptions -ffp-contract=off "
-      "-fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error";
+      "-fno-strict-aliasing -fsanitize=alignment -fsanitize-undefined-trap-on-error -nostdlib";
   if (dlsym(RTLD_DEFAULT, "__tsan_init") != nullptr) flags += " -fsanitize=thread";
   if (dlsym(RTLD_DEFAULT, "__asan_init") == nullptr) return flags;
   // It knows nothing of the fibers' stacks. Calls compile sooner than inline checks.
@@ -66,7 +67,7 @@ void* LoadForHost(const std::string& source) {
   words.insert(words.begin(), EMULATOR_COMPILER);
   words.insert(words.end(),
                {"-I", EMULATOR_INCLUDES, "-include", "tensorwise/tests/cuda/emulator/builtins.cu",
-                folder + "/kernels.cc", "-o", folder + "/kernels.so"});
+                folder + "/kernels.cc", "-o", folder + "/kernels.so", "-lgcc"});
   if (!Succeeds(std::move(words))) Die("cannot compile the source in " + folder);
   void* const module = dlopen((folder + "/kernels.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) Die(dlerror());

@@ -27,8 +27,9 @@ struct _nvrtcProgram {
 
 namespace {
 
+// In a namespace of its own, so that a preloaded sanitizer does not slow its many allocations.
 void* RealSymbol(const char* name) {
-  static void* const library = dlopen(EMULATOR_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
+  static void* const library = dlmopen(LM_ID_NEWLM, EMULATOR_REAL_NVRTC, RTLD_NOW);
   if (library == nullptr) Die("cannot open " EMULATOR_REAL_NVRTC);
   return dlsym(library, name);
 }
