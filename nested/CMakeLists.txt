@@ -15,5 +15,3 @@ tensorwise_part(tensorwise_nested
   ${file_sources})
 target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 target_link_libraries(tensorwise_nested PRIVATE absl::cord ${ZIP_LIBRARY})
-# These are small, and most of the time to compile each goes on the same headers.
-tensorwise_compile_together(tensorwise_nested ${file_sources})
