@@ -68,6 +68,8 @@ struct Parts {
     std::vector<Array> arrays;
     for (const Object& item : ItemsOf(object)) {
       arrays.push_back(AsArrayOrList(builder, item, "what is joined"));
+      // NumPy makes an array of each first, unless it is to flatten them.
+      arrays.back().weak &= flat;
     }
     dtype = CommonType(arrays);
     for (const Array& array : arrays) {

@@ -59,8 +59,7 @@ class Scan:
 def columns_for(
     names: Collection[str], fields: Collection[str], columns: Iterable[str]
 ) -> list[str]:
-    """The `columns` that `names` are, or are fields of. All of them if a name is neither, or if
-    there are no names, so that errors and members are as they would be in memory."""
+    """The `columns` that hold those of `names` that are among `fields`, or all if none does."""
     columns = list(columns)
     wanted = [name for name in names if name in fields]
     chosen = [
@@ -72,7 +71,7 @@ def columns_for(
 
 
 def as_scan(source: object) -> Scan | None:
-    """`source` if it is a pyarrow data set, or the paths of Parquet files or of a folder of them."""
+    """`source` if it is a pyarrow data set, or the paths of Parquet files or of their folder."""
     if isinstance(source, Scan):
         return source
     many = isinstance(source, list | tuple) and source and all(map(_is_path, source))

@@ -49,13 +49,7 @@ class Job:
 
     def arguments(self, batch: Mapping[str, object]) -> Arguments:
         if "" in batch and len(batch) == 1:
-            names = self.function.parameters or ("members",)
-            if len(names) > 1:
-                raise ValueError(
-                    f"a batch with no named columns cannot bind {', '.join(names)}; "
-                    "give tables or mappings, or fix the shared ones with .bind"
-                )
-            batch = {names[0]: batch[""]}
+            batch = {next(iter(self.function.parameters), "members"): batch[""]}
         return self.function._convert((batch,), {})[1]
 
     def move(self, arguments: Arguments) -> Arguments:

@@ -1,0 +1,99 @@
+"""Partitions on a real cluster of worker processes."""
+
+import os
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+
+import tensorwise as tw
+
+ROWS = 2000
+PROGRAM = tw.compile(
+    "keep(len(x) > 0); m = batch_mean(len(x))\n"
+    "member_index() + (len(x) > m), batch_histogram(x * w, 5, 0, 20), m"
+).bind(w=np.int64(2))
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"n_workers": 3, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table():
+    random = np.random.default_rng(0)
+    return pa.table({"x": [random.integers(0, 10, n) for n in random.poisson(2, ROWS)]})
+
+
+def assert_as_in_memory(lazy, table):
+    parts, histogram, mean = dask.compute(*lazy)
+    wanted = [result.tolist() for result in PROGRAM(table)]
+    assert [tw.from_parts(parts).tolist(), histogram.tolist(), mean.tolist()] == wanted
+    return parts
+
+
+def test_futures(client, table):
+    # More than are merged at once, and the first has no rows.
+    futures = client.scatter([table[:0], *table.to_batches(100)])
+    assert len(assert_as_in_memory(tw.dask.apply(PROGRAM, futures), table)) == 21
+
+
+def test_parquet_is_split_by_row_groups(client, table, tmp_path, monkeypatch):
+    pq.write_table(table[:1500], tmp_path / "0.parquet", row_group_size=250)
+    pq.write_table(table[1500:], tmp_path / "1.parquet")
+    monkeypatch.setattr(tw.dask, "_PARTITION_ROWS", 500)
+    assert len(assert_as_in_memory(tw.dask.apply(PROGRAM, tmp_path), table)) == 4
+
+
+def test_a_data_frame(table, tmp_path):
+    pq.write_to_dataset(table, tmp_path, max_rows_per_file=700, row_group_size=700)
+    with dask.config.set(scheduler="threads"):
+        frame = dd.read_parquet(tmp_path, dtype_backend="pyarrow")
+        assert len(assert_as_in_memory(tw.dask.apply(PROGRAM, frame), table)) == 3
+
+
+def test_a_worker_is_killed_mid_run(client, table, tmp_path):
+    victim = tmp_path / "victim"
+
+    def load(index):
+        # A partition that is a function is called by the task that reads it.
+        def batches():
+            for number, batch in enumerate(table[index * 200 : index * 200 + 200].to_batches(50)):
+                if (index, number) == (9, 2) and not victim.exists():
+                    victim.write_text(str(os.getpid()))
+                    os.kill(os.getpid(), signal.SIGKILL)
+                yield batch
+
+        return batches
+
+    workers = set(client.run(os.getpid).values())
+    assert_as_in_memory(tw.dask.apply(PROGRAM, [load(index) for index in range(10)]), table)
+    assert int(victim.read_text()) in workers
+
+
+def test_errors_count_from_the_start(client):
+    kind = pa.list_(pa.list_(pa.int64()))
+    parts = [pa.array([[[1], [2]]] * 10, kind), pa.array([[[1], []], None], kind)]
+    with pytest.raises(ValueError, match=r"row 11"):
+        dask.compute(tw.dask.apply("sum(x)", parts))
+    with pytest.raises(ValueError, match=r"^member 21: index 0 is out of"):
+        tw.dask.apply("batch_sum(x[0])", parts, null_lists="empty").compute()
+
+
+def test_bad_partitions(table):
+    with dask.config.set(scheduler="sync"):
+        for partitions, error, message in [
+            (table, TypeError, "a Dask collection or a list, not Table"),
+            ([table.to_reader()], TypeError, "read more than once"),
+            ([], ValueError, "no batches"),
+        ]:
+            with pytest.raises(error, match=message):
+                tw.dask.apply("x", partitions)
