@@ -39,9 +39,9 @@ function(tensorwise_configure target)
   # Contraction would make the reference arithmetic depend on the compiler's mood.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          -ffp-contract=off $<$<BOOL:${TENSORWISE_WERROR}>:-Werror>)
-  # GCC 12 raises these falsely inside absl::InlinedVector and std::string.
+  # GCC 12 raises these falsely inside absl::InlinedVector and std::string, and in a batch's files.
   target_compile_options(${target} PRIVATE
-                         "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-restrict>")
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-restrict;-Wno-subobject-linkage>")
 endfunction()
 
 # One folder's share of the library.
