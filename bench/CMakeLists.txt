@@ -5,7 +5,6 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   message(WARNING "tensorwise-bench is left out: its baselines are written for x86-64")
   return()
 endif()
-find_package(TBB REQUIRED)
 
 add_executable(tensorwise-bench
     agreement.cc compile_time.cc contest.cc core_suite.cc forms.cc main.cc named_values.cc report.cc

@@ -1,10 +1,13 @@
 # Links the folders' parts into the library.
 
+# All but the CPU's back end.
+set(TENSORWISE_PARTS tensorwise_nested tensorwise_scalar tensorwise_ops tensorwise_jit tensorwise_cuda)
+
 function(tensorwise_library target)
   add_library(${target} SHARED)
   target_link_libraries(${target}
     PUBLIC ${TENSORWISE_PUBLIC_LIBRARIES}
-    PRIVATE tensorwise_nested tensorwise_scalar tensorwise_ops tensorwise_jit tensorwise_cuda ${ARGN})
+    PRIVATE ${TENSORWISE_PARTS} ${ARGN})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${TENSORWISE_INCLUDE_DIR}>)
   # Calls between the library's own functions then skip the dynamic linker's table.
   target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)

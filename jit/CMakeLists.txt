@@ -1,5 +1,3 @@
-find_package(ZLIB REQUIRED)
-
 tensorwise_part(tensorwise_jit
   plan/analyse.cc plan/extents.cc plan/grouping.cc plan/length_formula.cc plan/lower.cc
   plan/nest.cc plan/passes.cc plan/plan.cc plan/printer.cc plan/term.cc

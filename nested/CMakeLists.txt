@@ -1,9 +1,3 @@
-# RapidJSON is headers only, and its CMake package differs from one distribution to the next.
-find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
-# Debian's CMake package for libzip insists on programs that another package holds.
-find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
-find_library(ZIP_LIBRARY zip REQUIRED)
-
 tensorwise_part(tensorwise_nested
   buffer.cc copy.cc device.cc dtype.cc element.cc format.cc nested_tensor.cc ragged_axis.cc shape.cc
   fork.cc strided.cc tensor.cc

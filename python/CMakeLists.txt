@@ -1,7 +1,9 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "nanobind was not found: run `${Python_EXECUTABLE} -m pip install nanobind`")
+endif()
 
 set(sources
   bindings/arguments.cc
@@ -14,8 +16,18 @@ set(sources
   bindings/tensor.cc)
 nanobind_add_module(tensorwise_python NB_SUPPRESS_WARNINGS ${sources})
 tensorwise_configure(tensorwise_python)
-target_link_libraries(tensorwise_python PRIVATE tensorwise absl::cord)
-# Beside the package's source, so that PYTHONPATH=python finds both.
-set_target_properties(tensorwise_python PROPERTIES OUTPUT_NAME _core
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tensorwise)
+target_link_libraries(tensorwise_python PRIVATE absl::cord)
+if(TARGET nanobind-static)
+  set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 target_compile_definitions(tensorwise_python PRIVATE TENSORWISE_VERSION="${PROJECT_VERSION}")
+set_target_properties(tensorwise_python PROPERTIES OUTPUT_NAME _core)
+
+if(TENSORWISE_BUILD_WHEEL)
+  include(${PROJECT_SOURCE_DIR}/cmake/Wheel.cmake)
+else()
+  target_link_libraries(tensorwise_python PRIVATE tensorwise)
+  # Beside the package's source, so that PYTHONPATH=python finds both.
+  set_target_properties(tensorwise_python PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tensorwise)
+endif()

@@ -10,9 +10,21 @@ export TENSORWISE_CACHE_DIR="$PWD/build/kernel-cache"
 export CCACHE_BASEDIR=$PWD
 
 # shellcheck disable=SC2034  # For the scripts that source this.
-build_packages=(g++ cmake ninja-build llvm-19-dev libabsl-dev libtbb-dev libhwy-dev libfmt-dev
+build_packages=(g++ cmake ninja-build ccache llvm-19-dev libabsl-dev libtbb-dev libhwy-dev libfmt-dev
   libgtest-dev libgmock-dev rapidjson-dev libzip-dev zlib1g-dev libzstd-dev libboost-context-dev
   python3)
+# shellcheck disable=SC2034
+python_packages=(python3-dev python3-venv)
+
+# install_into VENV ARGUMENT...: makes the environment if need be, and runs `uv pip install` in it.
+install_into() {
+  if [[ ! -x $1/bin/uv ]]; then
+    echo "Making a Python environment in $1" >&2
+    python3 -m venv --clear "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check uv
+  fi
+  "$1/bin/uv" pip install --quiet --python "$1/bin/python" "${@:2}"
+}
 
 # Installs those of the named Debian packages that are missing. Other systems name their packages
 # differently, so there it only lists them.

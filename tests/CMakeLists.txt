@@ -9,6 +9,7 @@ if(TENSORWISE_HAS_CUDA)
 endif()
 add_subdirectory(cli)
 add_subdirectory(package)
+add_subdirectory(python)
 
 # CTest runs this before any test, so that none touches the user's own kernel cache.
 file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/environment.cmake @ONLY

@@ -1,6 +1,7 @@
-find_package(LLVM 19.1 CONFIG REQUIRED HINTS /usr/lib/llvm-19)
-find_package(TBB REQUIRED)
-find_package(hwy 1.0 CONFIG REQUIRED)
+set(llvm LLVM)
+if(TENSORWISE_BUILD_WHEEL)
+  llvm_map_components_to_libnames(llvm nativecodegen orcjit)
+endif()
 
 tensorwise_part(tensorwise_cpu
   backend.cc by_scalars.cc cohorts.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
@@ -11,7 +12,7 @@ tensorwise_compile_together(executor.cc frame.cc worker.cc)
 # It includes itself, and configures Highway first.
 set_source_files_properties(routines/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(tensorwise_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(tensorwise_cpu PRIVATE LLVM TBB::tbb hwy::hwy hwy::hwy_contrib)
+target_link_libraries(tensorwise_cpu PRIVATE ${llvm} TBB::tbb hwy::hwy hwy::hwy_contrib)
 
 # The kernel cache's key holds the loop IR. This stands for what becomes of it.
 set(sources "")

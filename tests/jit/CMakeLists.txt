@@ -9,7 +9,6 @@ tensorwise_test(structure_test SOURCES stream_test.cc structure_test.cc LIBRARIE
 tensorwise_test(random_test SOURCES random_program.cc random_test.cc LIBRARIES ${libraries})
 tensorwise_test(accuracy_test SOURCES accuracy_test.cc LIBRARIES ${libraries})
 tensorwise_test(allocation_test SOURCES allocation_test.cc LIBRARIES ${libraries})
-find_package(hwy CONFIG REQUIRED)
 tensorwise_test(routine_test SOURCES routine_test.cc LIBRARIES ${libraries} hwy::hwy)
 # Its reference loops run over millions of elements.
 target_compile_options(routine_test PRIVATE -O1)
