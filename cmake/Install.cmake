@@ -11,6 +11,7 @@ set(TENSORWISE_PUBLIC_HEADERS
     nested/dtype.h
     nested/format.h
     nested/io/arrow.h
+    nested/io/dlpack.h
     nested/io/files.h
     nested/memory.h
     nested/nested_tensor.h

@@ -1,12 +1,12 @@
 if(NOT TENSORWISE_HAS_CUDA)
   message(STATUS "Building with no CUDA back end")
-  tensorwise_part(tensorwise_cuda absent.cc stream_scope.cc)
+  tensorwise_part(tensorwise_cuda absent.cc dlpack.cc stream_scope.cc)
   return()
 endif()
 
 tensorwise_part(tensorwise_cuda
-  backend.cc combine.cc compiler.cc context.cc driver.cc emitter.cc executor.cc kernel.cc
-  module.cc schedule.cc stream_scope.cc team_nest.cc work.cc
+  backend.cc combine.cc compiler.cc context.cc dlpack.cc driver.cc emitter.cc exchange.cc
+  executor.cc kernel.cc module.cc schedule.cc stream_scope.cc team_nest.cc work.cc
   routines/runner.cc routines/source.cc)
 # Only the toolkit's headers are needed: NVRTC and the driver are opened at run time.
 target_include_directories(tensorwise_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -12,6 +12,8 @@ namespace {
 // What the pool keeps when streams synchronise. By default it would keep nothing.
 constexpr cuuint64_t kPooledBytes = cuuint64_t{2} << 30;
 constexpr size_t kMostQueues = 64;
+// Beyond this the host waits, so that it cannot run ahead and hold all of a producer's memory.
+constexpr size_t kMostHeld = 256;
 
 }  // namespace
 
@@ -48,6 +50,7 @@ absl::Status Context::Open() {
     TW_CUDA(driver_, cuMemPoolSetAttribute, pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
     TW_CUDA(driver_, cuStreamCreate, &uploads_, CU_STREAM_NON_BLOCKING);
     TW_CUDA(driver_, cuStreamCreate, &frees_, CU_STREAM_NON_BLOCKING);
+    TW_CUDA(driver_, cuStreamCreate, &holds_, CU_STREAM_NON_BLOCKING);
     TW_ASSIGN_OR_RETURN(default_queue_, NewQueue(CU_STREAM_LEGACY, 0));
     return absl::OkStatus();
   });
@@ -63,13 +66,17 @@ absl::Status Context::WhileCurrent(absl::FunctionRef<absl::Status()> work) const
   return status;
 }
 
-absl::StatusOr<std::shared_ptr<Queue>> Context::NewQueue(CUstream stream, uint64_t id) const {
+absl::StatusOr<std::shared_ptr<Marker>> Context::NewMarker() const {
   CUevent event = nullptr;
   TW_CUDA(driver_, cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  return std::make_shared<Marker>(driver_, event);
+}
+
+absl::StatusOr<std::shared_ptr<Queue>> Context::NewQueue(CUstream stream, uint64_t id) const {
   auto queue = std::make_shared<Queue>();
   queue->stream = stream;
   queue->id = id;
-  queue->marker = std::make_shared<Marker>(driver_, event);
+  TW_ASSIGN_OR_RETURN(queue->marker, NewMarker());
   return queue;
 }
 
@@ -93,6 +100,7 @@ absl::StatusOr<std::shared_ptr<Queue>> Context::CurrentQueue() const {
   if (queues_.size() > kMostQueues) {
     evicted = std::move(queues_.back());
     queues_.pop_back();
+    TW_CUDA(driver_, cuStreamWaitEvent, holds_, evicted->marker->event, 0);
   }
   return queue;
 }
@@ -108,14 +116,82 @@ absl::Status Context::Submit(absl::FunctionRef<absl::Status(Queue&)> work) const
   });
 }
 
+Context::Allocation* Context::AllocationAround(const void* data) const {
+  auto found = allocations_.upper_bound(AddressOf(data));
+  if (found == allocations_.begin()) return nullptr;
+  auto& [start, allocation] = *--found;
+  return AddressOf(data) < start + allocation.bytes ? &allocation : nullptr;
+}
+
 void Context::Use(const Queue& queue, const void* data) const {
   const std::lock_guard lock(mutex_);
-  auto found = allocations_.upper_bound(AddressOf(data));
-  if (found == allocations_.begin()) return;
-  auto& [start, allocation] = *--found;
-  if (AddressOf(data) < start + allocation.bytes &&
-      !std::ranges::count(allocation.users, queue.marker)) {
-    allocation.users.push_back(queue.marker);
+  Allocation* const allocation = AllocationAround(data);
+  if (allocation != nullptr && !std::ranges::count(allocation->users, queue.marker)) {
+    allocation->users.push_back(queue.marker);
+  }
+}
+
+absl::Status Context::HandOver(const void* data, CUstream consumer) const {
+  return Submit([&](const Queue& here) -> absl::Status {
+    std::unique_lock lock(mutex_);
+    const Allocation* const allocation = AllocationAround(data);
+    auto users = allocation != nullptr ? allocation->users : Allocation().users;
+    lock.unlock();
+    if (!std::ranges::count(users, here.marker)) users.push_back(here.marker);
+    for (const std::shared_ptr<Marker>& user : users) {
+      if (user == here.marker || user == default_queue_->marker) {
+        CUstream stream = user == here.marker ? here.stream : default_queue_->stream;
+        if (stream == consumer) continue;
+        TW_CUDA(driver_, cuEventRecord, user->event, stream);
+      }
+      TW_CUDA(driver_, cuStreamWaitEvent, consumer, user->event, 0);
+    }
+    if (consumer == default_queue_->stream) Use(*default_queue_, data);
+    return absl::OkStatus();
+  });
+}
+
+std::shared_ptr<const void> Context::Hold(std::shared_ptr<const void> owner) const {
+  DropFinishedOwners();
+  return {nullptr, [this, owner = std::move(owner)](const void*) mutable {
+            if (!WhileCurrent([&] { return HoldBehindOurWork(owner); }).ok()) ReleasePool();
+            owner = nullptr;
+            DropFinishedOwners();
+          }};
+}
+
+absl::Status Context::HoldBehindOurWork(const std::shared_ptr<const void>& owner) const {
+  TW_ASSIGN_OR_RETURN(std::shared_ptr<Marker> marker, NewMarker());
+  const std::lock_guard lock(mutex_);
+  TW_CUDA(driver_, cuEventRecord, default_queue_->marker->event, default_queue_->stream);
+  TW_CUDA(driver_, cuStreamWaitEvent, holds_, default_queue_->marker->event, 0);
+  for (const std::shared_ptr<Queue>& queue : queues_) {
+    TW_CUDA(driver_, cuStreamWaitEvent, holds_, queue->marker->event, 0);
+  }
+  TW_CUDA(driver_, cuEventRecord, marker->event, holds_);
+  held_.push_back({std::move(marker), owner});
+  return absl::OkStatus();
+}
+
+void Context::DropFinishedOwners() const {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (held_.empty()) return;
+    const std::shared_ptr<Marker> marker = held_.front().marker;
+    const bool waits = held_.size() > kMostHeld;
+    lock.unlock();
+    // Any other error means that the context is lost, and the work with it.
+    CUresult result = CUDA_SUCCESS;
+    WhileCurrent([&] {
+      result = (waits ? driver_.cuEventSynchronize : driver_.cuEventQuery)(marker->event);
+      return absl::OkStatus();
+    }).IgnoreError();
+    if (result == CUDA_ERROR_NOT_READY) return;
+    lock.lock();
+    if (held_.empty() || held_.front().marker != marker) continue;
+    const Held finished = std::move(held_.front());
+    held_.pop_front();
+    lock.unlock();
   }
 }
 
@@ -194,6 +270,7 @@ void Context::ReleasePool() const {
     TW_CUDA(driver_, cuMemPoolTrimTo, pool_, 0);
     return absl::OkStatus();
   }).IgnoreError();
+  DropFinishedOwners();
 }
 
 absl::Status Context::CheckBorrowed(const void* data, int64_t bytes) const {
@@ -220,11 +297,11 @@ absl::Status Context::Upload(void* to, const void* from, int64_t bytes) const {
 }
 
 absl::Status Context::Download(void* to, const void* from, int64_t bytes) const {
-  return Submit([&](const Queue& queue) -> absl::Status {
+  TW_RETURN_IF_ERROR(Submit([&](const Queue& queue) -> absl::Status {
     TW_CUDA(driver_, cuMemcpyDtoHAsync, to, AddressOf(from), bytes, queue.stream);
-    TW_CUDA(driver_, cuStreamSynchronize, queue.stream);
     return absl::OkStatus();
-  });
+  }));
+  return Synchronize();
 }
 
 absl::Status Context::Copy(void* to, const void* from, int64_t bytes) const {
@@ -237,10 +314,12 @@ absl::Status Context::Copy(void* to, const void* from, int64_t bytes) const {
 }
 
 absl::Status Context::Synchronize() const {
-  return Submit([&](const Queue& queue) -> absl::Status {
+  absl::Status status = Submit([&](const Queue& queue) -> absl::Status {
     TW_CUDA(driver_, cuStreamSynchronize, queue.stream);
     return absl::OkStatus();
   });
+  DropFinishedOwners();
+  return status;
 }
 
 }  // namespace tensorwise::cuda

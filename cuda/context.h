@@ -4,9 +4,14 @@
 // and goes back to the pool behind all of them, so dropping it never waits and is never too early.
 // A caller's stream may be gone by then, so all that is kept of one is an event after our last
 // work.
+//
+// Other libraries' memory cannot be freed in a stream's order. Its owner is kept until an event
+// after all our work has passed, which is looked for whenever such memory comes or goes, or we
+// wait.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -61,6 +66,7 @@ class Context : public Accelerator {
   absl::Status Synchronize() const override;
 
   const Driver& driver() const { return driver_; }
+  int index() const { return index_; }
   // Such as 90.
   int architecture() const { return architecture_; }
 
@@ -74,7 +80,19 @@ class Context : public Accelerator {
   // A copy of `data` that is ready for every stream. Making it waits for none of them.
   absl::StatusOr<Buffer> Publish(const void* data, int64_t bytes) const;
 
+  // Keeps `owner` until the result has been dropped, and the work that we had queued by then is
+  // done.
+  std::shared_ptr<const void> Hold(std::shared_ptr<const void> owner) const;
+  // Makes `consumer` wait for this thread's stream, and for all our work on the allocation around
+  // `data`. If it is the default stream, the allocation will be freed behind it.
+  absl::Status HandOver(const void* data, CUstream consumer) const;
+
  private:
+  struct Held {
+    std::shared_ptr<Marker> marker;
+    std::shared_ptr<const void> owner;
+  };
+
   struct Allocation {
     int64_t bytes;
     absl::InlinedVector<std::shared_ptr<Marker>, 1> users;
@@ -84,6 +102,12 @@ class Context : public Accelerator {
   absl::StatusOr<std::shared_ptr<Queue>> NewQueue(CUstream stream, uint64_t id) const;
   absl::StatusOr<Buffer> AllocateOnStream(CUstream stream, int64_t bytes) const;
   absl::Status Free(CUdeviceptr address) const;
+  // Under the lock. Null unless `data` is in one of ours.
+  Allocation* AllocationAround(const void* data) const;
+  absl::StatusOr<std::shared_ptr<Marker>> NewMarker() const;
+  absl::Status HoldBehindOurWork(const std::shared_ptr<const void>& owner) const;
+  // Runs their deleters, so the caller must hold no lock.
+  void DropFinishedOwners() const;
 
   const Driver& driver_;
   const int index_;
@@ -92,15 +116,18 @@ class Context : public Accelerator {
   size_t total_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
-  // Our own: one that only uploads, and one that only waits and frees.
+  // Our own: one that only uploads, one that only waits and frees, and one that only waits.
   CUstream uploads_ = nullptr;
   CUstream frees_ = nullptr;
+  CUstream holds_ = nullptr;
   std::shared_ptr<Queue> default_queue_;
 
   mutable std::mutex mutex_;
   // Of callers' streams, most recently used first.
   mutable std::list<std::shared_ptr<Queue>> queues_;
   mutable std::map<CUdeviceptr, Allocation> allocations_;
+  // In the order of `holds_`.
+  mutable std::deque<Held> held_;
 };
 
 }  // namespace tensorwise::cuda

@@ -41,6 +41,8 @@ struct Driver : Library {
   TW_IMPORT(cuStreamSynchronize);
   TW_IMPORT(cuEventCreate);
   TW_IMPORT(cuEventRecord);
+  TW_IMPORT(cuEventQuery);
+  TW_IMPORT(cuEventSynchronize);
   TW_IMPORT(cuEventDestroy);
   TW_IMPORT(cuMemPoolCreate);
   TW_IMPORT(cuMemPoolSetAttribute);

@@ -10,6 +10,7 @@
 #include "tensorwise/nested/dtype.h"
 #include "tensorwise/nested/format.h"
 #include "tensorwise/nested/io/arrow.h"
+#include "tensorwise/nested/io/dlpack.h"
 #include "tensorwise/nested/io/files.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/nested/nested_tensor.h"

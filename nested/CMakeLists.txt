@@ -11,6 +11,7 @@ tensorwise_part(tensorwise_nested
   buffer.cc copy.cc device.cc dtype.cc element.cc format.cc nested_tensor.cc ragged_axis.cc shape.cc
   fork.cc strided.cc tensor.cc
   io/arrow_column.cc io/arrow_export.cc io/arrow_import.cc io/arrow_schema.cc
+  io/dlpack_layout.cc
   io/json_column.cc io/json_reader.cc io/json_writer.cc io/number_text.cc io/text_file.cc
   ${file_sources})
 target_include_directories(tensorwise_nested SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})

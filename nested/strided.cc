@@ -37,20 +37,30 @@ std::byte* CopyStrided(std::byte* to, const std::byte* from, absl::Span<const in
 
 }  // namespace
 
-absl::StatusOr<Tensor> FromStrided(const StridedArray& array) {
+Shape StridesOf(const StridedArray& array) {
+  return array.strides.empty() ? RowMajorStrides(array) : array.strides;
+}
+
+bool CanBorrow(const StridedArray& array) {
   const Shape row_major = RowMajorStrides(array);
-  const Shape& strides = array.strides.empty() ? row_major : array.strides;
   const int size = SizeOf(array.dtype);
   bool usable =
       reinterpret_cast<uintptr_t>(array.data) % size == 0 && (!array.swapped || size == 1);
-  for (size_t k = 0; k < strides.size(); ++k) {
-    usable &= array.shape[k] == 1 || strides[k] == row_major[k];
+  for (size_t k = 0; k < array.strides.size(); ++k) {
+    usable &= array.shape[k] == 1 || array.strides[k] == row_major[k];
   }
-  if (usable || array.data == nullptr) {
-    return array.writable ? Tensor::Borrow(array.dtype, array.shape, const_cast<void*>(array.data),
-                                           array.owner)
-                          : Tensor::Borrow(array.dtype, array.shape, array.data, array.owner);
-  }
+  return usable || array.data == nullptr;
+}
+
+absl::StatusOr<Tensor> BorrowStrided(const StridedArray& array, Device device) {
+  return array.writable ? Tensor::Borrow(array.dtype, array.shape, const_cast<void*>(array.data),
+                                         array.owner, device)
+                        : Tensor::Borrow(array.dtype, array.shape, array.data, array.owner, device);
+}
+
+absl::StatusOr<Tensor> FromStrided(const StridedArray& array) {
+  if (CanBorrow(array)) return BorrowStrided(array, Device());
+  const Shape strides = StridesOf(array);
   absl::StatusOr<Tensor> copy = Tensor::Allocate(array.dtype, array.shape);
   if (!copy.ok() || copy->size() == 0) return copy;
   VisitDType(array.dtype, [&](auto zero) {

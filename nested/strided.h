@@ -25,4 +25,9 @@ struct StridedArray {
 // Borrows an array that is row-major, aligned and in the host's byte order, and copies any other.
 absl::StatusOr<Tensor> FromStrided(const StridedArray& array);
 
+// Its steps, for a device that makes its own copy.
+Shape StridesOf(const StridedArray& array);
+bool CanBorrow(const StridedArray& array);
+absl::StatusOr<Tensor> BorrowStrided(const StridedArray& array, Device device);
+
 }  // namespace tensorwise

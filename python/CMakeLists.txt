@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(sources
   bindings/arguments.cc
   bindings/arrow.cc
+  bindings/dlpack.cc
   bindings/files.cc
   bindings/function.cc
   bindings/module.cc

@@ -62,5 +62,6 @@ void BindNested(nb::module_& module);
 void BindFunction(nb::module_& module);
 void BindStream(nb::module_& module);
 void BindArrow(nb::module_& module);
+void BindDLPack(nb::module_& module);
 
 }  // namespace tensorwise::python

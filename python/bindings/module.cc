@@ -82,6 +82,7 @@ NB_MODULE(_core, module) {
   BindFunction(module);
   BindStream(module);
   BindArrow(module);
+  BindDLPack(module);
   module.def("set_num_threads", [](int threads) { Must(SetNumThreads(threads)); });
   module.def("get_num_threads", NumThreads);
   module.def("release_pooled_memory", ReleasePooledMemory);

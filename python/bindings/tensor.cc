@@ -95,6 +95,8 @@ void BindTensor(nb::module_& module) {
                    [](const Tensor& self) {
                      return self.device().is_cpu() && self.dtype() != DType::kBFloat16;
                    })
+      .def_prop_ro("writable", &Tensor::writable)
+      .def("clone", [](const Tensor& self) { return Unlocked([&] { return self.Clone(); }); })
       .def("view", Reinterpret)
       .def("reshape", [](const Tensor& self,
                          const std::vector<int64_t>& shape) { return Must(self.Reshape(shape)); })

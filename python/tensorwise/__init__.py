@@ -16,9 +16,11 @@ from ._constructors import (
     from_padded,
     from_parts,
     from_stacked,
+    from_torch,
     nested,
 )
 from ._core import Explanation, ProfileReport, StageProfile
+from ._dlpack import cuda_stream
 from ._files import list_names, load, save
 from ._function import Function, compile, eval
 from ._nested import NestedTensor
@@ -42,6 +44,7 @@ __all__ = [
     "compile",
     "dask",
     "cond",
+    "cuda_stream",
     "eval",
     "from_arrow",
     "from_group_ids",
@@ -50,6 +53,7 @@ __all__ = [
     "from_padded",
     "from_parts",
     "from_stacked",
+    "from_torch",
     "get_num_threads",
     "list_names",
     "load",

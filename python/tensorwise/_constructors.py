@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core
+from . import _core, _torch
 from ._convert import blaming, foreign_nested
 from ._function import eval
 from ._nested import NestedTensor
@@ -69,6 +69,17 @@ def from_padded(padded: object, lengths: object) -> NestedTensor:
     return NestedTensor(
         _core.Nested.from_padded(to_tensor(padded), to_integers(lengths, "lengths"))
     )
+
+
+def from_torch(tensor: object) -> NestedTensor:
+    """A nested tensor of PyTorch's. A jagged one's values are not copied if they are packed and its
+    ragged axis is the first; its offsets always are."""
+    if not _torch.is_nested(tensor):
+        raise TypeError(
+            f"expected a nested torch.Tensor, not {'a dense ' * _torch.is_tensor(tensor)}"
+            f"{type(tensor).__name__}; see tw.nested and tw.from_stacked"
+        )
+    return NestedTensor(_torch.take_nested(tensor))
 
 
 def from_parts(parts: Iterable[NestedTensor]) -> NestedTensor:

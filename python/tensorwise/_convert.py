@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _arrow, _core
+from . import _arrow, _core, _torch
 from ._nested import NestedTensor
 from ._tensor import to_array, to_tensor
 
@@ -16,6 +16,8 @@ CoreArgument: TypeAlias = _core.Nested | _core.Tensor | bool | int | float
 
 def foreign_nested(value: object) -> _core.Nested | None:
     """`value` if it is another library's nested tensor."""
+    if _torch.is_nested(value):
+        return _torch.take_nested(value)
     return _arrow.from_arrow(value)._core if _arrow.is_arrow(value) else None
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from . import _core
 from ._convert import CoreArgument, as_columns, blaming, opened, to_argument, to_result
 from ._nested import NestedTensor
-from ._tensor import Tensor
+from ._tensor import Tensor, through_dlpack
 
 _Options = tuple[_core.CpuTarget, bool, str | None]
 
@@ -166,8 +166,8 @@ def _writable(result: object) -> _core.Nested | _core.Tensor:
     """A result given to a call, which must never be a copy."""
     if isinstance(result, NestedTensor | Tensor):
         return result._core
-    if (borrowed := _core.Tensor.borrow(result)) is None:
+    if (borrowed := through_dlpack(result, must_share=True) or _core.Tensor.borrow(result)) is None:
         raise TypeError(
-            "a result must be a NestedTensor, a Tensor, or a row-major and aligned NumPy array"
+            "a result must be a NestedTensor, a Tensor, or a row-major and aligned array"
         )
     return borrowed

@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core
+from . import _core, _torch
 from ._tensor import (
     Array,
     as_numpy,
@@ -114,6 +114,12 @@ class NestedTensor:
     def to_padded(self, fill: float = 0) -> Array:
         """`[members, ...]`, each ragged axis as long as its longest, with `fill` in the gaps."""
         return to_array(self._core.to_padded(fill.item() if isinstance(fill, np.generic) else fill))
+
+    def to_torch(self) -> Any:
+        """A jagged tensor if one axis is ragged, a dense one if none is, and otherwise a strided
+        nested one. The first two share the values, unless those are read-only or have to be
+        transposed."""
+        return _torch.give_nested(self._core)
 
     def unbind(self) -> list[Array]:
         """A view of each member."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core
+from . import _core, _dlpack, _torch
 
 # A NumPy array, or a `Tensor`. Which one depends on the values, so type checkers cannot say.
 Array: TypeAlias = Any
@@ -50,6 +50,19 @@ class Tensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return as_numpy(self._core, dtype, copy)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        return _dlpack.give(self._core, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.device_of(self._core)
 
     def __repr__(self) -> str:
         return f"Tensor({self._core})"
@@ -102,6 +115,14 @@ def has_arrow(value: object) -> bool:
     return exports and not isinstance(getattr(value, "_core", None), _core.Nested)
 
 
+def through_dlpack(value: object, *, must_share: bool = False) -> _core.Tensor | None:
+    """`value` if it has `__dlpack__`. NumPy's arrays have a shorter way."""
+    if isinstance(value, np.ndarray | np.generic) or not hasattr(value, "__dlpack__"):
+        return None
+    take = _torch.take_dense if _torch.is_tensor(value) else _dlpack.take
+    return take(value, must_share=must_share)
+
+
 def to_tensor(value: object) -> _core.Tensor:
     """Any dense array, copied only if it is strided, misaligned or in the other byte order."""
     if isinstance(value, Tensor):
@@ -116,6 +137,8 @@ def to_tensor(value: object) -> _core.Tensor:
         arrow = _core.ArrowColumns.of(value, _core.ArrowOptions(False, None, 0))
         if arrow.names == [""] and not (column := arrow.get("")).axes:
             return column.values
+    if (shared := through_dlpack(value)) is not None:
+        return shared
     array = np.asarray(value)
     if (borrowed := _core.Tensor.borrow(array)) is not None:
         return borrowed

@@ -5,6 +5,7 @@ foreach(test gpu_test gpu_routine_test emulated_test)
   tensorwise_test(${test} MANUAL SOURCES ${test}.cc LIBRARIES ${libraries})
   target_include_directories(${test} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endforeach()
+target_sources(gpu_test PRIVATE dlpack_test.cc)
 
 # Runs a command on the emulator, under `address`, `thread` or `none` of the sanitizers. A build that
 # has a sanitizer of its own runs only what is meant for that one, or for none.

@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 
 tensorwise_test(nested_test
-  SOURCES dtype_test.cc json_test.cc nested_tensor_test.cc ragged_axis_test.cc tensor_test.cc
+  SOURCES arrow_test.cc dtype_test.cc json_test.cc nested_tensor_test.cc
+          ragged_axis_test.cc tensor_test.cc
   LIBRARIES tensorwise_nested Threads::Threads)

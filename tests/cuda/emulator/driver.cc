@@ -210,6 +210,10 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   });
 }
 
+CUresult cuEventQuery(CUevent event) {
+  return InContext([&] { return event->point.HasPassed() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; });
+}
+
 CUresult cuEventSynchronize(CUevent event) {
   return InContext([&] { event->point.Reach(); });
 }

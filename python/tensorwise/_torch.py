@@ -1,0 +1,170 @@
+"""PyTorch's tensors: what DLPack leaves out of the dense ones, and the nested ones."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from . import _core, _dlpack
+
+_RAGGED = -1
+
+# PyTorch takes two jagged tensors to have the same shape only if they have the very same offsets.
+# These are those that it has been given or has given, by the address of our copy.
+_known_offsets: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_nested(value: Any) -> bool:
+    return is_tensor(value) and value.is_nested
+
+
+def take_dense(tensor: Any, *, must_share: bool = False) -> _core.Tensor:
+    if tensor.is_nested:
+        raise TypeError("expected a dense tensor, not a nested one")
+    tensor = _without_gradient(tensor)
+    # Its memory holds the values before they were negated.
+    if tensor.is_neg():
+        if must_share:
+            raise TypeError("a result cannot be a negated view")
+        tensor = tensor.resolve_neg()
+    if not tensor.is_cuda:
+        return _dlpack.take(tensor, must_share=must_share)
+    cuda = sys.modules["torch"].cuda
+    with cuda.device(tensor.device):
+        core = _dlpack.take(tensor, must_share=must_share)
+        theirs = cuda.current_stream()
+    if (theirs.cuda_stream or _dlpack.DEFAULT_STREAM) == _core.stream_on(tensor.device.index):
+        return core
+    return _core.guarded(core, _Fence(cuda, theirs))
+
+
+class _Fence:
+    """When we drop a tensor, as at the end of a call, makes PyTorch's stream wait for ours. It
+    could otherwise change the tensor before we have read it, or read it before we have written."""
+
+    def __init__(self, cuda: Any, theirs: Any) -> None:
+        self._cuda = cuda
+        self._theirs = theirs
+
+    def __del__(self) -> None:
+        cuda, device = self._cuda, self._theirs.device
+        ours = _core.stream_on(device.index)
+        if ours == _dlpack.DEFAULT_STREAM:
+            self._theirs.wait_stream(cuda.default_stream(device))
+        else:
+            self._theirs.wait_stream(cuda.ExternalStream(ours, device))
+
+
+def take_nested(tensor: Any) -> _core.Nested:
+    tensor = _without_gradient(tensor)
+    if tensor.layout is not sys.modules["torch"].jagged:
+        return _core.Nested.from_list([take_dense(member) for member in tensor.unbind()], None)
+    # The ragged extent is a symbol.
+    ragged = next(k for k, extent in enumerate(tensor.shape[1:]) if not isinstance(extent, int))
+    rows, offsets = tensor.values().movedim(ragged, 0), tensor.offsets()
+    if (lengths := tensor.lengths()) is None:
+        axis = _core.Axis.from_offsets(take_dense(offsets.cpu().long()))
+        _known_offsets[_key(axis, rows.device)] = offsets
+    else:
+        axis = _core.Axis.from_lengths(take_dense(lengths.cpu().long()))
+        rows = _close_gaps(rows, offsets.cpu().numpy()[:-1], np.asarray(axis.offsets))
+    made = _core.Nested.from_axis(take_dense(rows), axis)
+    order = list(range(1, len(made.member_shape)))
+    order.insert(ragged, 0)
+    return _transposed(made, order)
+
+
+def give_nested(nested: _core.Nested) -> Any:
+    import torch
+
+    shape = nested.member_shape
+    if nested.groups:
+        raise ValueError("PyTorch has no groups; drop them with .with_groups()")
+    if not nested.axes:
+        return _give_dense(nested.values)
+    if len(nested.axes) > 1:
+        members = [_give_dense(nested.member(member)) for member in range(nested.members)]
+        dtype = getattr(torch, nested.values.dtype)
+        return torch.nested.nested_tensor(members, dtype=dtype, device=nested.values.device)
+    ragged = shape.index(_RAGGED)
+    nested = _transposed(nested, [ragged, *(k for k in range(len(shape)) if k != ragged)])
+    (axis,) = nested.axes
+    # PyTorch's offsets must account for every row.
+    ours = np.asarray(axis.offsets)
+    values = _give_dense(nested.values.rows(int(ours[0]), int(ours[-1]))).movedim(0, ragged)
+    offsets = torch.from_numpy(ours - ours[0]).to(values.device)
+    known = _known_offsets.setdefault(_key(axis, values.device), offsets)
+    # Either may have changed: theirs in place, and ours by being freed.
+    if known is offsets or torch.equal(known.long(), offsets):
+        offsets = known
+    else:
+        _known_offsets[_key(axis, values.device)] = offsets
+    return torch.nested.nested_tensor_from_jagged(
+        values, offsets, jagged_dim=ragged + 1, max_seqlen=axis.max_length
+    )
+
+
+def _without_gradient(tensor: Any) -> Any:
+    if not tensor.requires_grad:
+        return tensor
+    if sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
+            "the tensor requires grad, and no gradient would flow back to it; "
+            "pass it with .detach(), or call under torch.no_grad()"
+        )
+    return tensor.detach()
+
+
+def _give_dense(core: _core.Tensor) -> Any:
+    import torch
+
+    from ._tensor import Tensor
+
+    # PyTorch has no read-only tensors.
+    return torch.from_dlpack(Tensor(core if core.writable else core.clone()))
+
+
+def _key(axis: _core.Axis, device: object) -> tuple[int, str]:
+    return np.asarray(axis.offsets).ctypes.data, str(device)
+
+
+def _close_gaps(rows: Any, starts: np.ndarray, packed: np.ndarray) -> Any:
+    """The rows of members that begin at `starts`, laid out at the offsets `packed`."""
+    lengths = np.diff(packed)
+    outside = np.flatnonzero((lengths > 0) & ((starts < 0) | (lengths > len(rows) - starts)))
+    if outside.size:
+        member = outside[0]
+        raise ValueError(
+            f"member {member}: {lengths[member]} rows from offset {starts[member]} do not fit in "
+            f"the {len(rows)} rows of values"
+        )
+    shifts = starts - packed[:-1]
+    if len(distinct := np.unique(shifts[lengths > 0])) <= 1:
+        return rows.narrow(0, int(distinct.sum()), int(packed[-1]))
+    picks = np.repeat(shifts, lengths) + np.arange(packed[-1])
+    return rows[sys.modules["torch"].from_numpy(picks).to(rows.device)]
+
+
+def _transposed(nested: _core.Nested, order: list[int]) -> _core.Nested:
+    """Moves the one ragged axis. Moving it past extents of 1 needs no copy."""
+    old = nested.member_shape
+    new = [old[k] for k in order]
+    if math.prod(old[: old.index(_RAGGED)]) == math.prod(new[: new.index(_RAGGED)]):
+        return _core.Nested.create(nested.values, nested.members, new, nested.axes)
+    made = _transposer(tuple(order)).run((), {"x": nested})
+    assert isinstance(made, _core.Nested)
+    return made
+
+
+@functools.cache
+def _transposer(order: tuple[int, ...]) -> _core.Function:
+    return _core.compile(f"transpose(x, {order})", _core.CpuTarget.host, True, None)
