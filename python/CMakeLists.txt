@@ -8,6 +8,7 @@ endif()
 set(sources
   bindings/arguments.cc
   bindings/arrow.cc
+  bindings/dlpack.cc
   bindings/files.cc
   bindings/function.cc
   bindings/module.cc
