@@ -57,8 +57,8 @@ absl::StatusOr<Tensor> OffsetsFromZero(const RaggedAxis& axis) {
 }
 
 absl::Status AddParts(const std::string& prefix, const NestedTensor& nested, NamedArrays& arrays) {
-  const auto add = [&](std::string name, absl::StatusOr<Tensor> part) {
-    if (part.ok()) arrays.emplace_back(std::move(name), *std::move(part));
+  const auto add = [&](std::string name, const absl::StatusOr<Tensor>& part) {
+    if (part.ok()) arrays.emplace_back(std::move(name), *part);
     return part.status();
   };
   const Shape& member_shape = nested.member_shape();

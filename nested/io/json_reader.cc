@@ -404,7 +404,7 @@ absl::StatusOr<JsonFile> JsonFile::Of(TextFile file, bool lines) {
 
   // Any other mistake is found by loading, which knows what it expects.
   NameParser parser(json.file_);
-  const absl::Status status = parser.Parse(lines ? Framing::kLines : Framing::kArray, text);
+  absl::Status status = parser.Parse(lines ? Framing::kLines : Framing::kArray, text);
   if (!parser.names.empty() && !absl::IsCancelled(status)) return status;
   json.names_ = std::move(parser.names);
   return json;

@@ -7,10 +7,12 @@
 #include <optional>
 #include <ostream>
 #include <tuple>
+#include <utility>
 
 #include "fmt/ranges.h"
-#include "rapidjson/document.h"
 #include "rapidjson/error/en.h"
+#include "rapidjson/memorystream.h"
+#include "rapidjson/reader.h"
 #include "tensorwise/nested/io/binary.h"
 #include "tensorwise/nested/io/json.h"
 #include "tensorwise/nested/shape.h"
@@ -37,33 +39,84 @@ struct HeaderEntry {
   int64_t end = 0;
 };
 
-std::string StringOf(const rapidjson::Value& string) {
-  return {string.GetString(), string.GetStringLength()};
-}
-
-// The member `key` of `object`, if it is an array of integers that are not negative.
-std::optional<Shape> CountsAt(const rapidjson::Value& object, const char* key) {
-  const auto found = object.FindMember(key);
-  if (found == object.MemberEnd() || !found->value.IsArray()) return std::nullopt;
-  Shape counts;
-  for (const rapidjson::Value& item : found->value.GetArray()) {
-    if (!item.IsInt64() || item.GetInt64() < 0) return std::nullopt;
-    counts.push_back(item.GetInt64());
+// A handler of tokens, since newer compilers reject the document class of RapidJSON 1.1. Inside one
+// bracket are the names, inside two their fields, and inside three the counts. Fields that it does
+// not know are ignored.
+class HeaderHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, HeaderHandler> {
+ public:
+  bool StartObject() {
+    const bool allowed = depth_ < 2 || Default();
+    ++depth_;
+    return allowed;
   }
-  return counts;
-}
-
-std::optional<HeaderEntry> ParseEntry(const rapidjson::Value& object) {
-  if (!object.IsObject()) return std::nullopt;
-  const auto dtype = object.FindMember("dtype");
-  const std::optional<Shape> shape = CountsAt(object, "shape");
-  const Shape offsets = CountsAt(object, "data_offsets").value_or(Shape());
-  if (dtype == object.MemberEnd() || !dtype->value.IsString() || !shape || offsets.size() != 2 ||
-      offsets[0] > offsets[1]) {
-    return std::nullopt;
+  bool EndObject(rapidjson::SizeType /*count*/) {
+    if (--depth_ != 1 || name_ == kMetadataKey) return true;
+    if (!dtype_ || !shape_ || !offsets_ || offsets_->size() != 2) return false;
+    file.names.push_back(name_);
+    entries.push_back({*dtype_, *shape_, offsets_->front(), offsets_->back()});
+    return offsets_->front() <= offsets_->back();
   }
-  return HeaderEntry{StringOf(dtype->value), *shape, offsets[0], offsets[1]};
-}
+  bool StartArray() {
+    const bool counts = depth_ == 2 && Counts() != nullptr;
+    if (counts) Counts()->emplace();
+    const bool allowed = counts || Default();
+    ++depth_;
+    return allowed;
+  }
+  bool EndArray(rapidjson::SizeType /*count*/) {
+    --depth_;
+    return true;
+  }
+  bool Key(const char* text, rapidjson::SizeType length, bool /*copy*/) {
+    if (depth_ == 2) field_.assign(text, length);
+    if (depth_ != 1) return true;
+    name_.assign(text, length);
+    dtype_.reset();
+    shape_ = offsets_ = std::nullopt;
+    return true;
+  }
+  bool String(const char* text, rapidjson::SizeType length, bool /*copy*/) {
+    if (depth_ == 2 && name_ == kMetadataKey) {
+      file.metadata[field_].assign(text, length);
+      return true;
+    }
+    if (depth_ == 2 && field_ == "dtype") dtype_.emplace(text, length);
+    return Default();
+  }
+  bool Uint(unsigned count) { return Uint64(count); }
+  bool Uint64(uint64_t count) {
+    if (depth_ != 3 || Counts() == nullptr || count > INT64_MAX) return Default();
+    (*Counts())->push_back(static_cast<int64_t>(count));
+    return true;
+  }
+  bool Null() { return (depth_ == 1 && name_ == kMetadataKey) || Default(); }
+  // Whether a value may stand here that has no use.
+  bool Default() { return depth_ >= 2 && name_ != kMetadataKey && Counts() == nullptr; }
+
+  // Why it stopped the parser.
+  absl::Status Refusal() const {
+    if (name_.empty() && depth_ <= 1) return Invalid("the header is not a JSON object of objects");
+    if (name_ == kMetadataKey) return Invalid("the metadata must be an object of strings");
+    return Invalid("'{}' lacks a valid dtype, shape or data_offsets", name_);
+  }
+
+  ArrayFile file;
+  std::vector<HeaderEntry> entries;
+
+ private:
+  // What the current field fills, if it is an array of counts.
+  std::optional<Shape>* Counts() {
+    if (name_ == kMetadataKey) return nullptr;
+    return field_ == "shape" ? &shape_ : field_ == "data_offsets" ? &offsets_ : nullptr;
+  }
+
+  int64_t depth_ = 0;
+  std::string name_;
+  std::string field_;
+  std::optional<std::string> dtype_;
+  std::optional<Shape> shape_;
+  std::optional<Shape> offsets_;
+};
 
 absl::Status CheckCoverage(const std::vector<std::string>& names,
                            const std::vector<HeaderEntry>& entries, int64_t size) {
@@ -113,35 +166,21 @@ absl::StatusOr<ArrayFile> OpenSafetensors(const Bytes& bytes) {
   }
   if (8 + length > bytes.view.size()) return Invalid("it is cut short, inside the header");
 
-  // Neither this parser nor the document's destructor recurses.
-  rapidjson::Document header;
-  header.Parse<rapidjson::kParseIterativeFlag | rapidjson::kParseValidateEncodingFlag>(
-      bytes.view.data() + 8, length);
-  if (header.HasParseError()) {
-    return Invalid("bad JSON at byte {} of the header: {}", header.GetErrorOffset(),
-                   rapidjson::GetParseError_En(header.GetParseError()));
+  HeaderHandler handler;
+  rapidjson::MemoryStream header(bytes.view.data() + 8, length);
+  constexpr unsigned kFlags =
+      rapidjson::kParseIterativeFlag | rapidjson::kParseValidateEncodingFlag;
+  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(header, handler);
+  if (parsed.Code() == rapidjson::kParseErrorTermination) return handler.Refusal();
+  if (parsed.IsError()) {
+    return Invalid("bad JSON at byte {} of the header: {}", parsed.Offset(),
+                   rapidjson::GetParseError_En(parsed.Code()));
   }
-  if (!header.IsObject()) return Invalid("the header is not a JSON object");
 
-  ArrayFile file;
-  std::vector<HeaderEntry> entries;
-  for (const auto& [key, value] : header.GetObject()) {
-    std::string name = StringOf(key);
-    if (name != kMetadataKey) {
-      std::optional<HeaderEntry> entry = ParseEntry(value);
-      if (!entry) return Invalid("'{}' lacks a valid dtype, shape or data_offsets", name);
-      entries.push_back(*std::move(entry));
-      file.names.push_back(std::move(name));
-    } else if (value.IsObject()) {
-      for (const auto& [label, text] : value.GetObject()) {
-        if (!text.IsString()) return Invalid("the metadata '{}' is not a string", StringOf(label));
-        file.metadata.emplace(StringOf(label), StringOf(text));
-      }
-    }
-  }
+  ArrayFile file = std::move(handler.file);
   const Bytes data = {bytes.view.substr(8 + length), bytes.owner};
-  TW_RETURN_IF_ERROR(CheckCoverage(file.names, entries, std::ssize(data.view)));
-  file.read = [entries = std::move(entries), data](size_t index) {
+  TW_RETURN_IF_ERROR(CheckCoverage(file.names, handler.entries, std::ssize(data.view)));
+  file.read = [entries = std::move(handler.entries), data](size_t index) {
     return ReadEntry(entries[index], data);
   };
   return file;

@@ -6,8 +6,8 @@
 namespace tensorwise::python {
 namespace {
 
-const absl::Status& StatusIn(const absl::Status& status) { return status; }
-const absl::Status& StatusIn(const absl::StatusOr<DataFile>& file) { return file.status(); }
+absl::Status StatusIn(const absl::Status& status) { return status; }
+absl::Status StatusIn(const absl::StatusOr<DataFile>& file) { return file.status(); }
 
 // `Unlocked(work(path))`, but a failure of the system is the OSError of its errno.
 template <typename Work>

@@ -207,6 +207,8 @@ def test_a_checkpoint_gives_what_is_asked_for():
     save_file(arrays, "x.safetensors", {"format": "pt"})
     assert describe(tw.load("x.safetensors", DTYPES)) == describe(arrays)
     header = {"fp8": entry("F8_E4M3", [1], 0, 1), "w": entry("BF16", [2], 1, 5)}
+    header["w"]["unknown"] = [{"shape": [7]}]
+    header["__metadata__"] = None
     for padding in ("", " "):
         contents = safetensors_with(json.dumps(header) + padding, b"\0\x80\x3f\x20\xc0")
         w = load_bytes("x.safetensors", contents, "w")
@@ -314,7 +316,9 @@ BAD_FILES = [
     ("x.npz", npz(**{**FLAT, "shapes": [[2]]}), "do not suit"),
     ("x.safetensors", b"", "cut short"),
     ("x.safetensors", b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
-    ("x.safetensors", safetensors_with("[" * 1_000_000), "bad JSON"),
+    ("x.safetensors", safetensors_with('{"x": {"y": ' + "[" * 1_000_000), "bad JSON"),
+    ("x.safetensors", safetensors_with({"__metadata__": {"k": 1}}), "object of strings"),
+    ("x.safetensors", safetensors_with({"x": entry("U8", [[0]], 0, 0)}), "lacks a valid dtype"),
     ("x.safetensors", safetensors_with([]), "not a JSON object"),
     ("x.safetensors", safetensors_with({"x": entry("U8", [-1], 0, 0)}), "'x' lacks a valid"),
     ("x.safetensors", safetensors_with({"x": entry("U8", [2], 0, 2)}, b"1"), "cut short"),
