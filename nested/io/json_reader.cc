@@ -355,42 +355,6 @@ absl::StatusOr<Value> ParseValue(const TextFile& file, std::string_view text, bo
 
 }  // namespace
 
-std::vector<JsonFile::Result> JsonFile::FindResults(std::string_view text) {
-  std::string_view rest = text;
-  const auto take = [&](std::string_view token) {
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
-    const bool found = rest.starts_with(token);
-    if (found) rest.remove_prefix(token.size());
-    return found;
-  };
-  const auto take_until = [&](std::string_view stops) {
-    const size_t end = std::min(rest.find_first_of(stops), rest.size());
-    return std::exchange(rest, rest.substr(end)).substr(0, end);
-  };
-  const auto take_dtype = [&]() -> std::optional<DType> {
-    if (!(take("\"dtype\"") && take(":") && take("\""))) return std::nullopt;
-    const std::optional<DType> dtype = DTypeFromName(take_until("\""));
-    return take("\"") ? dtype : std::nullopt;
-  };
-  std::vector<Result> results;
-  while (take(results.empty() ? "[" : ",")) {
-    if (!take("{")) return {};
-    std::optional<DType> dtype = take_dtype();
-    if (dtype && !take(",")) return {};
-    const bool nested = take("\"members\"");
-    if (!((nested || take("\"value\"")) && take(":"))) return {};
-    const size_t begin = text.size() - rest.size();
-    std::string_view items = take_until("}\"");
-    if (!dtype) {
-      items = items.substr(0, items.rfind(','));
-      dtype = take_dtype();
-    }
-    if (!dtype || !take("}")) return {};
-    results.push_back({*dtype, nested, begin, begin + items.size()});
-  }
-  return take("]") && take("") && rest.empty() ? results : std::vector<Result>();
-}
-
 absl::StatusOr<JsonFile> JsonFile::Of(TextFile file, bool lines) {
   JsonFile json;
   json.file_ = std::move(file);
