@@ -1,20 +1,25 @@
 #!/usr/bin/env python3
 """Times tensorwise against PyTorch, NumPy, Awkward, Polars and Numba, on one suite.
 
-Peers that cannot be imported are first installed into a virtual environment under build/.
+If a peer cannot be imported, it runs in the environment that scripts/build-python makes.
 """
 
 import argparse
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from comparison import environment, results
+
+if TYPE_CHECKING:
+    from comparison.race import Outcome
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=["core", "structure"], default="core")
+    parser.add_argument("--suite", choices=["core", "structure", "python"], default="core")
     parser.add_argument("--filter", default="", metavar="TEXT", help="part of a case's name")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N")
     parser.add_argument(
@@ -35,24 +40,38 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def measure_suite(arguments: argparse.Namespace) -> Iterator[tuple[str, "Outcome"]]:
+    if arguments.suite == "python":
+        from comparison import python_suite
+
+        yield from python_suite.measure(arguments.filter, arguments.threads)
+        return
+    from comparison.ours import Bench
+    from comparison.race import measure
+
+    path = arguments.bench or environment.build_bench()
+    bench = Bench(path, arguments.suite, arguments.threads, arguments.device, arguments.events)
+    for name in bench.case_names(arguments.filter):
+        yield name, measure(bench, name)
+
+
 def main() -> int:
     arguments = parse_arguments()
-    environment.require("numpy", "torch")
-    if arguments.device == "cpu":
-        environment.require("awkward", "numba", "polars")
+    if arguments.suite == "python":
+        environment.require("tensorwise", "torch")
+    elif arguments.device == "cpu":
+        environment.require("numpy", "torch", "awkward", "numba", "polars")
+    else:
+        environment.require("numpy", "torch")
     environment.use_threads(arguments.threads)
-    # These import the peers, which must be installed and must find their thread counts set.
-    from comparison.ours import Bench, BenchError
-    from comparison.race import measure
+    # This imports the peers, which must be installed and must find their thread counts set.
+    from comparison.ours import BenchError
 
     records: list[results.Record] = []
     failed = False
     try:
-        path = arguments.bench or environment.build_bench()
-        bench = Bench(path, arguments.suite, arguments.threads, arguments.device, arguments.events)
-        for name in bench.case_names(arguments.filter):
+        for name, outcome in measure_suite(arguments):
             print(name, file=sys.stderr)
-            outcome = measure(bench, name)
             failed |= outcome.failed
             for line in outcome.lines():
                 print(f"  {line}", file=sys.stderr)

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-VENV = ROOT / "build/peers-venv"
+VENV = ROOT / "build/venv"
 
 
 def run_or_exit(*command: str | Path) -> None:
     """Its output goes to standard error, since standard output may be JSON."""
     if subprocess.run(command, stdout=sys.stderr).returncode != 0:
-        sys.exit(f"peers.py: this failed: {' '.join(map(str, command))}")
+        sys.exit(f"{sys.argv[0]}: this failed: {' '.join(map(str, command))}")
 
 
 def require(*packages: str) -> None:
@@ -21,15 +21,11 @@ def require(*packages: str) -> None:
     missing = [package for package in packages if importlib.util.find_spec(package) is None]
     if not missing:
         return
-    python = VENV / "bin/python"
     if Path(sys.prefix).resolve() == VENV.resolve():
-        print(f"Installing into {VENV}: {' '.join(missing)} (torch takes some GB)", file=sys.stderr)
-        run_or_exit(python, "-m", "pip", "install", "--quiet", *missing)
-        importlib.invalidate_caches()
-        return
-    if not (VENV / "bin/pip").exists():
-        print(f"Cannot import {', '.join(missing)}. Creating {VENV}", file=sys.stderr)
-        run_or_exit(sys.executable, "-m", "venv", VENV)
+        sys.exit(f"{VENV} lacks {', '.join(missing)}: run scripts/build-python")
+    print(f"Cannot import {', '.join(missing)}, so using {VENV} (some GB)", file=sys.stderr)
+    run_or_exit(ROOT / "scripts/build-python")
+    python = VENV / "bin/python"
     os.execv(python, [str(python), *sys.argv])
 
 

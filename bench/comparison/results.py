@@ -144,7 +144,7 @@ def compile_table(times: Times) -> str:
 
 
 def report(records: list[Record]) -> str:
-    """The tables of the core and structure suites. The ADL queries have their own mean."""
+    """The tables of every suite. The ADL queries have their own mean."""
     warm = warm_times(records)
     compiles = {name: row for name, row in suite_times(records, "core").items() if name not in warm}
     structure = suite_times(records, "structure")
@@ -155,5 +155,6 @@ def report(records: list[Record]) -> str:
         (compile_table, compiles),
         (partial(warm_table, subject="The ADL queries"), queries),
         (partial(warm_table, subject="Programs on lists"), lists),
+        (partial(warm_table, subject="A call from Python"), suite_times(records, "python")),
     ]
     return "\n\n".join(table(times) for table, times in tables if times)

@@ -36,6 +36,9 @@ class Scan:
     schema: Any
 
     def count_rows(self) -> int:
+        # A fragment of some row groups would count those of its whole file.
+        if hasattr(self.files, "row_groups"):
+            return sum(group.num_rows for group in self.files.row_groups)
         return int(self.files.count_rows())
 
     def batches(self, reading: Reading) -> Iterator[object]:
@@ -98,10 +101,10 @@ def count_rows(source: object) -> int | None:
 
 def read(source: Any, reading: Reading, first_row: int = 0) -> Iterator[Mapping[str, object]]:
     """Each batch, as columns. Data that has no fields is one column, named ""."""
+    if callable(source):
+        source = source()
     if (scan := as_scan(source)) is not None:
         source = scan.batches(reading)
-    elif callable(source):
-        source = source()
     if _is_batch(source):
         source = [source]
     elif not isinstance(source, Iterable):

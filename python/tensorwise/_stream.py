@@ -152,7 +152,8 @@ def first_types(
         arguments = job.arguments(batch)
         like = {name: _without_members(value) for name, value in arguments.items()}
         if count_rows(arguments) != 0:
-            return like, itertools.chain([batch], batches)
+            # A list's iterator lets go of it at its end.
+            return like, itertools.chain(iter([batch]), batches)
     return like, batches
 
 

@@ -98,7 +98,7 @@ TEST(StreamTest, GivesWhatOneCallGives) {
       {"x[0 if member_index() > 4 else -1] if member_index() != 1 else 0", 1, true},
       {"keep(len(x) > 0); x[1]", 1},
       {"keep(member_index() > 1); x + e", 1},
-      {"x[batch_min(len(x))] if member_index() > 3 else 0", 2},
+      {"k = batch_min(len(x)); x[k] if member_index() > 3 else 0", 2},
       {"w[batch_sum(len(x))]", 1},
   };
   for (const auto& [source, passes, on_gpu] : cases) {

@@ -1,7 +1,9 @@
 """Partitions on a real cluster of worker processes."""
 
+import json
 import os
 import signal
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -97,3 +99,18 @@ def test_bad_partitions(table):
         ]:
             with pytest.raises(error, match=message):
                 tw.dask.apply("x", partitions)
+
+
+def test_a_physics_query_gives_one_histogram_all_three_ways(client, tmp_path):
+    folder = Path(__file__).parents[3] / "shared/data/cms"
+    if not folder.is_dir():
+        pytest.skip(f"there is no {folder}")
+    query = tw.compile((folder / "queries/q6.tw").read_text())
+    events = pq.read_table(folder / "events.parquet")
+    for index in range(5):
+        pq.write_table(events, tmp_path / f"{index}.parquet", row_group_size=300)
+    once = np.array(json.loads((folder / "histograms.json").read_text())["q6"])
+    in_memory = np.array(query(pq.read_table(tmp_path)))
+    np.testing.assert_array_equal(tw.stream(query, tmp_path).result(), in_memory)
+    np.testing.assert_array_equal(dask.compute(*tw.dask.apply(query, tmp_path)), in_memory)
+    np.testing.assert_array_equal(in_memory, 5 * once)
