@@ -5,14 +5,12 @@
 #include <system_error>
 
 #include "absl/strings/str_join.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/io/arrow.h"
 #include "tensorwise/nested/io/arrow_column.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
-namespace {
-
-using arrow::Owned;
 
 // What all the batches of a stream share.
 struct ArrowLayout {
@@ -20,6 +18,10 @@ struct ArrowLayout {
   std::vector<std::string> names;
   ArrowOptions options;
 };
+
+namespace {
+
+using arrow::Owned;
 
 absl::StatusOr<std::shared_ptr<const ArrowLayout>> LayoutOf(const ArrowSchema& schema,
                                                             const ArrowOptions& options) {
@@ -78,7 +80,7 @@ struct ArrowColumns::State {
   const int64_t first_row;
   int64_t rows = 0;
 
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<arrow::Chunk> chunks;
   // Of the columns that have been converted.
   std::vector<RaggedAxis> axes;
