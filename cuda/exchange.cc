@@ -18,6 +18,7 @@ struct Gather {
   void* to;
   int64_t words;
   int64_t rank;
+  int64_t threads;
   int64_t shape[kMaxRank + 1];
   int64_t strides[kMaxRank + 1];
 };
@@ -28,13 +29,13 @@ struct Gather {
   Word* to;
   long long words;
   long long rank;
+  long long threads;
   long long shape[kAxes];
   long long strides[kAxes];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) gather(const Gather call) {
-  const long long threads = (long long)gridDim.x * kThreads;
-  for (long long i = (long long)blockIdx.x * kThreads + threadIdx.x; i < call.words; i += threads) {
+  for (long long i = blockIdx.x * kThreads + threadIdx.x; i < call.words; i += call.threads) {
     long long rest = i;
     long long offset = 0;
     for (long long k = call.rank - 1; k >= 0; --k) {
@@ -72,6 +73,8 @@ absl::Status CopyStrided(const Context& context, const StridedArray& array, cons
   *std::ranges::copy(array.shape, call.shape).out = size;
   *std::ranges::copy(strides, call.strides).out = 1;
   if (word != size) ++call.rank;
+  const int64_t blocks = std::min((call.words - 1) / kGatherThreads + 1, kMostGatherBlocks);
+  call.threads = blocks * kGatherThreads;
 
   const char* type = word == 1 ? "char" : word == 2 ? "short" : word == 4 ? "int" : "long long";
   const std::string source =
@@ -80,7 +83,6 @@ absl::Status CopyStrided(const Context& context, const StridedArray& array, cons
   TW_ASSIGN_OR_RETURN(const auto module, Module::Find(context, source, {"gather"}, true));
   return context.Submit([&](const Queue& queue) -> absl::Status {
     void* parameter = &call;
-    const int64_t blocks = std::min((call.words - 1) / kGatherThreads + 1, kMostGatherBlocks);
     TW_CUDA(context.driver(), cuLaunchKernel, module->function(0), blocks, 1, 1, kGatherThreads, 1,
             1, 0, queue.stream, &parameter, nullptr);
     return absl::OkStatus();
