@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorwise/cuda/context.h"
+#include "tensorwise/cuda/emitter.h"
 #include "tensorwise/cuda/module.h"
 
 namespace tensorwise::cuda {
@@ -25,24 +26,18 @@ struct Gather {
 
 constexpr std::string_view kGatherSource = R"(
 struct Gather {
-  const char* from;
-  Word* to;
-  long long words;
-  long long rank;
-  long long threads;
-  long long shape[kAxes];
-  long long strides[kAxes];
+  i64 from, to, words, rank, threads, shape[kAxes], strides[kAxes];
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) gather(const Gather call) {
-  for (long long i = blockIdx.x * kThreads + threadIdx.x; i < call.words; i += call.threads) {
-    long long rest = i;
-    long long offset = 0;
-    for (long long k = call.rank - 1; k >= 0; --k) {
-      offset += rest % call.shape[k] * call.strides[k];
+  for (i64 i = blockIdx.x * kThreads + threadIdx.x; i < call.words; i += call.threads) {
+    i64 rest = i;
+    i64 address = call.from;
+    for (i64 k = call.rank - 1; k >= 0; --k) {
+      address += rest % call.shape[k] * call.strides[k];
       rest /= call.shape[k];
     }
-    call.to[i] = *(const Word*)(call.from + offset);
+    *At<Word>(call.to, i) = *At<Word>(address, 0);
   }
 }
 )";
@@ -76,10 +71,9 @@ absl::Status CopyStrided(const Context& context, const StridedArray& array, cons
   const int64_t blocks = std::min((call.words - 1) / kGatherThreads + 1, kMostGatherBlocks);
   call.threads = blocks * kGatherThreads;
 
-  const char* type = word == 1 ? "char" : word == 2 ? "short" : word == 4 ? "int" : "long long";
   const std::string source =
-      fmt::format("using Word = {};\nconstexpr int kAxes = {};\nconstexpr int kThreads = {};\n{}",
-                  type, std::size(call.shape), kGatherThreads, kGatherSource);
+      fmt::format("{}using Word = u{};\nconstexpr int kAxes = {}, kThreads = {};\n{}", Prelude(),
+                  8 * word, std::size(call.shape), kGatherThreads, kGatherSource);
   TW_ASSIGN_OR_RETURN(const auto module, Module::Find(context, source, {"gather"}, true));
   return context.Submit([&](const Queue& queue) -> absl::Status {
     void* parameter = &call;

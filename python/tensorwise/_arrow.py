@@ -145,7 +145,7 @@ _Field: TypeAlias = tuple[str, Callable[[], object]]
 
 
 def _by_field(
-    fields: list[_Field], options: _core.ArrowOptions, rows: int, first_row: int
+    fields: Sequence[_Field], options: _core.ArrowOptions, rows: int, first_row: int
 ) -> Columns:
     loaded: list[_core.Nested] = []
 

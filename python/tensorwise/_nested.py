@@ -194,7 +194,8 @@ class NestedTensor:
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         # Only pyarrow can cast. Without it, the protocol lets us leave that to the consumer.
         if requested_schema is not None and (pyarrow := sys.modules.get("pyarrow")) is not None:
-            return pyarrow.array(self).__arrow_c_array__(requested_schema)
+            schema, array = pyarrow.array(self).__arrow_c_array__(requested_schema)
+            return schema, array
         return _core.to_arrow_array(self._core)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

@@ -415,6 +415,9 @@ def test_libraries_are_optional_and_may_hold_our_memory_at_exit():
         import pyarrow as pa
         sys.kept = tw.from_arrow(pa.array(tw.from_lengths(np.ones(3), [3])))
         sys.capsules = sys.kept.__arrow_c_array__(), sys.kept.__arrow_c_stream__()
+        class Theirs:
+            __dlpack__, __dlpack_device__ = np.ones(3).__dlpack__, np.ones(3).__dlpack_device__
+        sys.shared = np.from_dlpack(tw.Tensor(tw.from_stacked(Theirs())._core.values))
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, b"")

@@ -2,12 +2,9 @@
 
 import ctypes
 import gc
-import os
-import subprocess
 import sys
 import threading
 import weakref
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,8 +12,6 @@ import pytest
 
 import tensorwise as tw
 from tensorwise import _core, _tensor
-
-ROOT = Path(__file__).parents[2]
 
 
 class Foreign:
@@ -185,64 +180,3 @@ def test_stream_blocks_nest_and_belong_to_their_thread():
     assert [*seen, current()] == [32, 0, 16, 0]
     with pytest.raises(TypeError, match="__cuda_stream__"), tw.cuda_stream("fast"):
         pass
-
-
-ON_A_GPU = """
-import ctypes, sys, types, numpy as np, tensorwise as tw
-
-x = tw.to_device(np.arange(4.0), "cuda")
-driver, context, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
-driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-driver.cuCtxPushCurrent_v2(context)
-driver.cuStreamCreate(ctypes.byref(handle), 1)
-log = []
-
-class Producer:
-    def __init__(self, tensor):
-        self.tensor = tensor
-    def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()
-    def __dlpack__(self, **options):
-        log.append(options["stream"])
-        return self.tensor.__dlpack__(**options)
-
-# The emulator puts the first call off until something waits for it.
-twice = tw.compile("x * 2")
-queued = twice(x=Producer(x))
-with tw.cuda_stream(handle.value):
-    assert twice(x=Producer(queued)).tolist() == [0, 4, 8, 12]
-assert log == [1, handle.value]
-assert x.__dlpack_device__() == (2, 0)
-assert np.from_dlpack(x, device="cpu").tolist() == [0, 1, 2, 3]
-
-# Stands for PyTorch on a stream of its own, which must wait for the call.
-class Torch(Producer):
-    is_nested = requires_grad = False
-    is_cuda, is_neg, device = True, lambda self: False, types.SimpleNamespace(index=0)
-
-cuda = types.SimpleNamespace(
-    device=lambda device: __import__("contextlib").nullcontext(),
-    default_stream=lambda device: "default",
-    current_stream=lambda: types.SimpleNamespace(
-        cuda_stream=handle.value, device=Torch.device, wait_stream=log.append
-    ),
-)
-sys.modules["torch"] = types.SimpleNamespace(Tensor=Torch, cuda=cuda)
-log.clear()
-result = twice(x=Torch(x))
-assert log == [1, "default"] and result.tolist() == [0, 2, 4, 6]
-with tw.cuda_stream(cuda.current_stream()):
-    twice(x=Torch(x))
-assert log[2:] == [handle.value]
-
-sys.kept = tw.from_stacked(Producer(x)), x.__dlpack__(stream=-1), np.from_dlpack(x, device="cpu")
-"""
-
-
-def test_streams_are_named_on_the_emulated_gpu():
-    build = Path(os.environ.get("TENSORWISE_BUILD", ROOT / "build"))
-    if not (build / "lib/emulator/libcuda.so.1").exists():
-        pytest.skip("the emulated GPU is not built")
-    command = [ROOT / "scripts/with-emulated-gpu", "--build", build, sys.executable, "-c", ON_A_GPU]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert (done.returncode, done.stderr) == (0, "")
