@@ -169,7 +169,7 @@ absl::StatusOr<std::optional<ArrowColumns>> ArrowReader::Next() {
     state.status = CheckRows(*array, state.next_row);
     if (!state.status.ok()) break;
     if (array->length == 0) continue;
-    const ArrowColumns batch = Empty();
+    ArrowColumns batch = Empty();
     state.next_row += array->length;
     batch.state_->Add(std::move(array));
     return batch;

@@ -1,6 +1,6 @@
 #include "tensorwise/nested/io/arrow_schema.h"
 
-#include <rapidjson/document.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
 #include <cstring>
@@ -35,29 +35,41 @@ std::string_view FindMetadata(const char* metadata, std::string_view key) {
   return {};
 }
 
-// Leaves `integers` empty if there is no such key.
-bool ReadIntegers(const rapidjson::Document& object, const char* key, Shape& integers) {
-  integers.clear();
-  const auto found = object.FindMember(key);
-  if (found == object.MemberEnd() || found->value.IsNull()) return true;
-  if (!found->value.IsArray()) return false;
-  for (const rapidjson::Value& item : found->value.GetArray()) {
-    if (!item.IsInt64()) return false;
-    integers.push_back(item.GetInt64());
+// Reads the two lists of integers in a tensor's JSON, and passes over the rest.
+struct TensorHandler : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TensorHandler> {
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    const std::string_view key(text, size);
+    list = key == "shape" ? &shape : key == "permutation" ? &permutation : nullptr;
+    return true;
   }
-  return true;
-}
+  bool Uint(unsigned value) {
+    if (list != nullptr) list->push_back(value);
+    return true;
+  }
+  bool Null() { return true; }
+  bool StartArray() { return true; }
+  bool EndArray(rapidjson::SizeType /*count*/) {
+    list = nullptr;
+    return true;
+  }
+  bool EndObject(rapidjson::SizeType /*count*/) { return true; }
+  bool Default() const { return list == nullptr; }
+
+  Shape shape;
+  Shape permutation;
+  Shape* list = nullptr;
+};
 
 absl::Status ReadTensorShape(const char* metadata, Step& step) {
   if (FindMetadata(metadata, "ARROW:extension:name") != "arrow.fixed_shape_tensor") {
     return absl::OkStatus();
   }
   const std::string text(FindMetadata(metadata, "ARROW:extension:metadata"));
-  rapidjson::Document json;
-  json.Parse<rapidjson::kParseIterativeFlag>(text.c_str());
-  bool valid = !json.HasParseError() && json.IsObject() &&
-               ReadIntegers(json, "shape", step.shape) &&
-               ReadIntegers(json, "permutation", step.permutation);
+  rapidjson::StringStream input(text.c_str());
+  TensorHandler handler;
+  bool valid = !rapidjson::Reader().Parse<rapidjson::kParseIterativeFlag>(input, handler).IsError();
+  step.shape = handler.shape;
+  step.permutation = handler.permutation;
   ElementCount count(DType::kInt8);
   for (int64_t extent : step.shape) count.Multiply(extent);
   Shape identity(step.shape.size());

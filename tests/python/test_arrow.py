@@ -164,10 +164,17 @@ def test_fixed_shape_tensors():
     stacked = np.arange(48.0).reshape(2, 2, 3, 4)
     x = tw.from_arrow(pa.FixedShapeTensorArray.from_numpy_ndarray(stacked))
     assert (x.tolist(), address(x.values)) == (stacked.tolist(), address(stacked))
-    kind = pa.fixed_shape_tensor(pa.float64(), [2, 3, 4], permutation=[2, 0, 1])
+    kind = pa.fixed_shape_tensor(pa.float64(), [2, 3, 4], list("abc"), permutation=[2, 0, 1])
     storage = pa.FixedSizeListArray.from_arrays(stacked.ravel(), 24)
     turned = pa.ExtensionArray.from_storage(kind, storage)
     assert tw.from_arrow(turned).tolist() == stacked.transpose(0, 3, 1, 2).tolist()
+    wrong = {
+        "ARROW:extension:name": "arrow.fixed_shape_tensor",
+        "ARROW:extension:metadata": '{"shape": [5, 5]}',
+    }
+    schema = pa.schema([pa.field("x", storage.type, metadata=wrong)])
+    with pytest.raises(ValueError, match="does not describe a tensor of 24 values"):
+        tw.columns(pa.table([storage], schema=schema))["x"]
 
 
 def test_only_scattered_values_are_copied():
