@@ -37,11 +37,9 @@ bool CallArguments::Add(std::string_view name, nb::handle object) {
     return true;
   }
   if (AddCore(name, object)) return true;
-  // Not its subclasses: a masked array's buffer leaves out the mask.
-  if (std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray") {
-    std::optional<Tensor> tensor = BorrowBuffer(object);
-    if (tensor) arguments_.emplace_back(name, borrowed_.emplace_front(*std::move(tensor)));
-    return tensor.has_value();
+  if (std::optional<Tensor> tensor = BorrowNumpy(object)) {
+    arguments_.emplace_back(name, borrowed_.emplace_front(*std::move(tensor)));
+    return true;
   }
   // A wrapper never changes its core, and so keeps it alive.
   static const nb::handle core = PyUnicode_InternFromString("_core");

@@ -48,6 +48,8 @@ Device DeviceNamed(const std::string& name);
 
 // Borrows from a row-major, aligned buffer of one of our dtypes; nothing for any other.
 std::optional<Tensor> BorrowBuffer(nb::handle object);
+// Likewise, but only from a NumPy array of no subclass: a masked one's buffer leaves out the mask.
+std::optional<Tensor> BorrowNumpy(nb::handle object);
 
 // Nothing unless `object` is exactly a bool, an int or a float.
 std::optional<Number> NumberOf(nb::handle object);

@@ -9,6 +9,19 @@ using AxisVector = std::vector<RaggedAxis>;
 
 absl::Span<const int64_t> Integers(const Tensor& tensor) { return tensor.elements<int64_t>(); }
 
+// None unless each member is a NumPy array that can be borrowed.
+std::optional<NestedTensor> FromArrays(const nb::list& arrays,
+                                       const std::optional<std::vector<int>>& ragged) {
+  std::vector<Tensor> members;
+  members.reserve(arrays.size());
+  for (const nb::handle array : arrays) {
+    std::optional<Tensor> member = BorrowNumpy(array);
+    if (!member) return std::nullopt;
+    members.push_back(*std::move(member));
+  }
+  return Unlocked([&] { return NestedTensor::FromList(members, ragged); });
+}
+
 void BindAxis(nb::module_& module) {
   nb::class_<RaggedAxis>(module, "Axis")
       .def_static("from_offsets",
@@ -38,6 +51,7 @@ void BindConstructors(nb::class_<NestedTensor>& type) {
           [](const std::vector<Tensor>& members, const std::optional<std::vector<int>>& ragged) {
             return Unlocked([&] { return NestedTensor::FromList(members, ragged); });
           })
+      .def_static("from_arrays", FromArrays)
       .def_static("from_axis",
                   [](const Tensor& values, const RaggedAxis& axis) {
                     return Must(NestedTensor::FromAxis(values, axis));

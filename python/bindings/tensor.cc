@@ -82,6 +82,11 @@ std::optional<Tensor> BorrowBuffer(nb::handle object) {
                        buffer.readonly == 0, Keep(std::move(view)), Device()));
 }
 
+std::optional<Tensor> BorrowNumpy(nb::handle object) {
+  const bool is_array = std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
+  return is_array ? BorrowBuffer(object) : std::nullopt;
+}
+
 void BindTensor(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {}};
   nb::class_<Tensor>(module, "Tensor", nb::type_slots(slots))

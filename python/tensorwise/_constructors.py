@@ -31,7 +31,8 @@ def nested(
     if made is None or ragged is not None:
         items = list(members if made is None else NestedTensor(made))
         axes = [ragged] if isinstance(ragged, int) else None if ragged is None else list(ragged)
-        made = _core.Nested.from_list(_to_members(items, dtype), axes)
+        made = _pack_arrays(items, axes) if dtype is None else None
+        made = made or _core.Nested.from_list(_to_members(items, dtype), axes)
     if dtype is None or made.values.dtype == (name := _dtype_name(dtype)):
         return NestedTensor(made)
     cast: NestedTensor = eval(f"x.astype({name})", x=made)
@@ -94,6 +95,13 @@ def _dtype_name(dtype: Any) -> str:
     if name != "bfloat16":
         to_tensor(np.empty(0, name))
     return name
+
+
+def _pack_arrays(items: list[Any], ragged: list[int] | None) -> _core.Nested | None:
+    """The short way, for members that are arrays already."""
+    return _core.Nested.from_arrays(items, ragged) or _core.Nested.from_arrays(
+        list(map(_torch.as_ndarray, items)), ragged
+    )
 
 
 def _to_members(items: list[Any], dtype: DTypeLike | None) -> list[_core.Tensor]:

@@ -41,6 +41,8 @@ def to_argument(value: object) -> CoreArgument:
         return value._core
     if isinstance(value, _core.Nested):
         return value
+    if type(value := _torch.as_ndarray(value)) is np.ndarray:
+        return to_tensor(value)
     # NumPy's float64 is a float too, but is not weak.
     if not isinstance(value, np.generic):
         for number in (bool, int, float):

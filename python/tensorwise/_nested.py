@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core, _torch
 from ._tensor import (
     Array,
+    Tensor,
     as_numpy,
     dtype_of,
     flatten,
@@ -128,7 +129,9 @@ class NestedTensor:
     def tolist(self) -> list[Any]:
         """The members as Python's lists and numbers, in a list for each group."""
         here = self.to("cpu")
-        items = [member.tolist() for member in here.with_values(to_numpy(here._core.values))]
+        if here.dtype == "bfloat16":
+            here = here.with_values(to_numpy(here._core.values))
+        items = [member.tolist() for member in here]
         for level in reversed(self.groups):
             items = [items[begin:end] for begin, end in itertools.pairwise(level.tolist())]
         return items
@@ -203,6 +206,13 @@ class NestedTensor:
 
     def __arrow_c_schema__(self) -> object:
         return _core.to_arrow_array(self._core)[0]
+
+    def __dlpack__(self, **options: Any) -> object:
+        """As `[members, ...]`, if their shapes agree."""
+        return Tensor(self._stacked()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return Tensor(self._core.values).__dlpack_device__()
 
     def __repr__(self) -> str:
         return f"NestedTensor with {self._core}"

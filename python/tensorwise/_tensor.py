@@ -125,6 +125,8 @@ def through_dlpack(value: object, *, must_share: bool = False) -> _core.Tensor |
 
 def to_tensor(value: object) -> _core.Tensor:
     """Any dense array, copied only if it is strided, misaligned or in the other byte order."""
+    if type(value) is np.ndarray and (borrowed := _core.Tensor.borrow(value)) is not None:
+        return borrowed
     if isinstance(value, Tensor):
         return value._core
     if isinstance(value, _core.Tensor):

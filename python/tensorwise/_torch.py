@@ -24,10 +24,29 @@ def is_tensor(value: object) -> bool:
 
 
 def is_nested(value: Any) -> bool:
-    return is_tensor(value) and value.is_nested
+    return is_tensor(value) and (_jagged_values(value) is not None or value.is_nested)
+
+
+def as_ndarray(value: Any) -> Any:
+    """A NumPy view of a plain tensor on the CPU, which costs a fifth of DLPack's protocol and stops
+    the tensor being resized under us. Anything else is given back as it is."""
+    if type(value) is not getattr(sys.modules.get("torch"), "Tensor", None):
+        return value
+    try:
+        return value.numpy()
+    except (TypeError, RuntimeError):
+        return value
+
+
+def _jagged_values(tensor: Any) -> Any:
+    """None unless it is jagged and keeps them where we expect. Its methods take tens of us."""
+    return vars(tensor).get("_values") if "_ragged_idx" in vars(tensor) else None
 
 
 def take_dense(tensor: Any, *, must_share: bool = False) -> _core.Tensor:
+    array = as_ndarray(tensor)
+    if array is not tensor and (borrowed := _core.Tensor.borrow(array)) is not None:
+        return borrowed
     if tensor.is_nested:
         raise TypeError("expected a dense tensor, not a nested one")
     tensor = _without_gradient(tensor)
@@ -66,11 +85,13 @@ class _Fence:
 
 def take_nested(tensor: Any) -> _core.Nested:
     tensor = _without_gradient(tensor)
-    if tensor.layout is not sys.modules["torch"].jagged:
-        return _core.Nested.from_list([take_dense(member) for member in tensor.unbind()], None)
+    if (rows := _jagged_values(tensor)) is None:
+        if tensor.layout is not sys.modules["torch"].jagged:
+            return _core.Nested.from_list([take_dense(member) for member in tensor.unbind()], None)
+        rows = tensor.values()
     # The ragged extent is a symbol.
     ragged = next(k for k, extent in enumerate(tensor.shape[1:]) if not isinstance(extent, int))
-    rows, offsets = tensor.values().movedim(ragged, 0), tensor.offsets()
+    rows, offsets = rows.movedim(ragged, 0) if ragged else rows, tensor.offsets()
     if (lengths := tensor.lengths()) is None:
         axis = _core.Axis.from_offsets(take_dense(offsets.cpu().long()))
         _known_offsets[_key(axis, rows.device)] = offsets
@@ -134,7 +155,7 @@ def _give_dense(core: _core.Tensor) -> Any:
 
 
 def _key(axis: _core.Axis, device: object) -> tuple[int, str]:
-    return np.asarray(axis.offsets).ctypes.data, str(device)
+    return np.asarray(axis.offsets).__array_interface__["data"][0], str(device)
 
 
 def _close_gaps(rows: Any, starts: np.ndarray, packed: np.ndarray) -> Any:
@@ -156,6 +177,8 @@ def _close_gaps(rows: Any, starts: np.ndarray, packed: np.ndarray) -> Any:
 
 def _transposed(nested: _core.Nested, order: list[int]) -> _core.Nested:
     """Moves the one ragged axis. Moving it past extents of 1 needs no copy."""
+    if order == sorted(order):
+        return nested
     old = nested.member_shape
     new = [old[k] for k in order]
     if math.prod(old[: old.index(_RAGGED)]) == math.prod(new[: new.index(_RAGGED)]):

@@ -165,3 +165,7 @@ def test_the_number_of_threads_changes_no_bit():
 def test_errors_are_ordinary_exceptions(action, error, message):
     with pytest.raises(error, match=message):
         action()
+
+
+def test_a_number_that_is_stacked_is_not_weak():
+    assert tw.eval("stack([sum(x), 1.0])", x=X).dtype == np.stack([X[0].sum(), 1.0]).dtype
