@@ -31,11 +31,22 @@ T Must(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
+// Releases the GIL for as long as it lives.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_;
+};
+
 // `Must(work())`, with the GIL released during the work.
 template <typename Work>
 auto Unlocked(Work work) {
   return Must([&] {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     return work();
   }());
 }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "absl/strings/numbers.h"
 #include "tensorwise/python/bindings/common.h"
 
@@ -19,7 +21,22 @@ PyObject* ExceptionFor(absl::StatusCode code) {
   }
 }
 
+// While Python exits, it ends any other thread that asks for the GIL by unwinding its stack, which
+// in a destructor would abort the process. Such a thread waits for the exit instead.
+template <typename Take>
+void TakeGil(Take take) {
+  try {
+    take();
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
 }  // namespace
+
+WithoutGil::~WithoutGil() {
+  TakeGil([&] { PyEval_RestoreThread(state_); });
+}
 
 void Raise(const absl::Status& status) {
   // A message may quote a file's bytes.
@@ -32,8 +49,11 @@ void Raise(const absl::Status& status) {
 std::shared_ptr<const void> Keep(nb::object object) {
   return {object.release().ptr(), [](PyObject* kept) {
             if (Py_IsInitialized() == 0) return;
-            const nb::gil_scoped_acquire lock;
-            Py_DECREF(kept);
+            TakeGil([&] {
+              const PyGILState_STATE state = PyGILState_Ensure();
+              Py_DECREF(kept);
+              PyGILState_Release(state);
+            });
           }};
 }
 

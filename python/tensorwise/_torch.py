@@ -146,12 +146,12 @@ def _without_gradient(tensor: Any) -> Any:
 
 
 def _give_dense(core: _core.Tensor) -> Any:
-    import torch
+    from torch.utils.dlpack import from_dlpack
 
     from ._tensor import Tensor
 
     # PyTorch has no read-only tensors.
-    return torch.from_dlpack(Tensor(core if core.writable else core.clone()))
+    return from_dlpack(Tensor(core if core.writable else core.clone()))
 
 
 def _key(axis: _core.Axis, device: object) -> tuple[int, str]:

@@ -46,7 +46,7 @@ def apply(
     A shared result is one delayed array. A per-member result is a list of delayed nested tensors,
     one for each partition. The first partition is computed at once, to learn the types.
     """
-    from dask import delayed
+    from dask.delayed import delayed
 
     job = Job.of(function, null_lists, fill, batch_rows, device)
     parts = _split(partitions, job)
@@ -106,7 +106,8 @@ def _save(stream: _core.Stream) -> _State:
 
 
 def _split(partitions: Any, job: Job) -> list[Any]:
-    from dask import delayed, is_dask_collection
+    from dask.base import is_dask_collection
+    from dask.delayed import delayed
 
     if (scan := _sources.as_scan(partitions)) is not None:
         partitions = list(_split_files(scan)) or [scan]
@@ -140,7 +141,7 @@ def _split_files(scan: Scan) -> Iterator[Scan]:
 
 
 def _find_types(job: Job, parts: list[Any]) -> _Work:
-    from dask import delayed
+    from dask.delayed import delayed
 
     work: _Work | None = None
     for part in parts:
