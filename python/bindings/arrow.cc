@@ -91,7 +91,7 @@ void BindArrow(nb::module_& module) {
       .def("next", [](ArrowReader& self) { return Unlocked([&] { return self.Next(); }); })
       // The producer may wait for threads that need the GIL. Nothing may be called after this.
       .def("close", [](ArrowReader& self) {
-        const nb::gil_scoped_release release;
+        const WithoutGil released;
         const ArrowReader dropped = std::move(self);
       });
   DropWithNoPendingError<Tensor>();

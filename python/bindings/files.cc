@@ -14,7 +14,7 @@ template <typename Work>
 auto OnPath(const nb::bytes& encoded, Work work) {
   const std::string path(encoded.c_str(), encoded.size());
   auto result = [&] {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     return work(path);
   }();
   if (const auto number = StatusIn(result).GetPayload("tensorwise/errno")) {
