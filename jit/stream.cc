@@ -119,7 +119,7 @@ class Stream::Setting {
   absl::StatusOr<Outcome> Run(Cut cut, const Progress& progress, Arguments arguments,
                               int64_t* at_fault = nullptr) const {
     jit::MatchedArguments matched(function.state_->signature);
-    if (const absl::Status status = Match(arguments, matched); !status.ok()) {
+    if (absl::Status status = Match(arguments, matched); !status.ok()) {
       return Invalid("in the batch from member {}: {}", progress.end,
                      std::string(status.message()));
     }
@@ -131,7 +131,7 @@ class Stream::Setting {
     Outcome outcome{code, {}, matched.members()};
     outcome.outputs.resize(code->code->graph.outputs.size());
     jit::Batch batch{inputs, matched.members(), matched.groups(), progress.end};
-    const absl::Status status =
+    absl::Status status =
         jit::RunPasses(*code->code, batch, {.made = absl::MakeSpan(outcome.outputs)});
     if (at_fault != nullptr) *at_fault = batch.at_fault;
     if (!status.ok()) return status;
@@ -308,7 +308,7 @@ Stream::Saved Stream::Save() const {
 }
 
 absl::Status Stream::Restore(const Saved& saved) {
-  const absl::Status foreign = Invalid("this is not what the same stream saved");
+  absl::Status foreign = Invalid("this is not what the same stream saved");
   if (!saved.contains("counts")) return foreign;
   const absl::Span<const int64_t> counts = saved.at("counts").elements<int64_t>();
   if (counts.size() < 4 || std::ranges::min(counts) < 0 || counts[0] > passes()) return foreign;

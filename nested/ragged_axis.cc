@@ -6,8 +6,8 @@
 
 #include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/buffer.h"
-#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/foreign_offsets.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 

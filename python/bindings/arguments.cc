@@ -38,7 +38,7 @@ bool CallArguments::Add(std::string_view name, nb::handle object) {
   }
   if (AddCore(name, object)) return true;
   if (std::optional<Tensor> tensor = BorrowNumpy(object)) {
-    arguments_.emplace_back(name, borrowed_.emplace_front(*std::move(tensor)));
+    arguments_.emplace_back(name, borrowed_.emplace_front(std::move(*tensor)));
     return true;
   }
   // A wrapper never changes its core, and so keeps it alive.

@@ -66,7 +66,7 @@ std::optional<Tensor> BorrowNumpy(nb::handle object);
 std::optional<Number> NumberOf(nb::handle object);
 
 // A `_core.Tensor` or a `_core.Nested`, and back.
-nb::object ToPython(Value value);
+nb::object ToPython(const Value& value);
 Value ValueOf(nb::handle object);
 
 void BindFiles(nb::module_& module);

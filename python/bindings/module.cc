@@ -76,7 +76,7 @@ std::optional<Number> NumberOf(nb::handle object) {
   throw std::overflow_error(fmt::format("{} does not fit in 64 bits", nb::str(object).c_str()));
 }
 
-nb::object ToPython(Value value) {
+nb::object ToPython(const Value& value) {
   return value.is_nested() ? nb::cast(value.nested(), nb::rv_policy::copy)
                            : nb::cast(value.tensor(), nb::rv_policy::copy);
 }

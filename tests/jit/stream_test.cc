@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<Value>> RunInBatches(const Function& function, const 
       Stream fork = resend(Must(before.Fork(begin)));
       const auto results = (forked ? fork : stream).Add(ArgumentsOf(BatchOf(all, begin, end)));
       if (!results.ok()) return results.status();
-      if (const absl::Status merged = forked ? stream.Merge(resend(fork)) : absl::OkStatus();
+      if (absl::Status merged = forked ? stream.Merge(resend(fork)) : absl::OkStatus();
           !merged.ok())
         return merged;
       for (size_t i = 0; i < parts.size(); ++i) {
