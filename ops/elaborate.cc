@@ -205,6 +205,8 @@ class Elaborator {
     switch (expression.kind) {
       case ExpressionKind::kNumber:
         return ParseNumber(builder_, text);
+      case ExpressionKind::kString:
+        return String{text, expression.span.begin + 1};
       case ExpressionKind::kKeyword:
         if (text == "None") return None();
         if (text == "...") return Ellipsis();
@@ -267,8 +269,9 @@ class Elaborator {
         if ((*row)->name == "keep" && &call != bare_statement_) {
           Refuse("keep must be a statement of its own");
         }
-        if (TakesLooseExtents(call) && arguments.positional.size() > 2) {
-          auto& given = arguments.positional;
+        auto& given = arguments.positional;
+        if (((*row)->name == "einsum" && !given.empty()) ||
+            (TakesLooseExtents(call) && given.size() > 2)) {
           given = {given[0], MakeTuple({given.begin() + 1, given.end()})};
         }
         return CallRow(**row, arguments);
@@ -341,8 +344,11 @@ class Elaborator {
   const ParsedRow& Parsed(const OpRow& row) {
     std::unique_ptr<ParsedRow>& parsed = rows_[&row];
     if (!parsed) {
+      // Call makes one tuple of einsum's operands.
+      std::string parameters(row.parameters);
+      if (row.name == "einsum") std::erase(parameters, '*');
       parsed = std::make_unique<ParsedRow>(
-          ParsedRow{std::move(Parse(fmt::format("lambda {}: None", row.parameters))[0].value),
+          ParsedRow{std::move(Parse(fmt::format("lambda {}: None", parameters))[0].value),
                     row.build ? Statements() : Parse(row.body)});
     }
     return *parsed;

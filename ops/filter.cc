@@ -27,6 +27,8 @@ class Unfilterer {
  private:
   NodeId Make(NodeId id, int axis) {
     Node node = builder_[id];
+    // Computing its dropped rows would cost more than storing the others.
+    if (node.IsProduct()) return {};
     node.shape[axis] = builder_[mask_].shape[0];
     auto& operands = node.operands;
     if (node.kind == NodeKind::kRoutine) {

@@ -56,6 +56,7 @@ std::string Describe(const Graph& graph, const Node& node) {
     case NodeKind::kHistogram:
       return "histogram";
     case NodeKind::kReduce:
+      if (node.IsProduct()) return fmt::format("product[{}]", fmt::join(node.axes, ","));
       return fmt::format("reduce[{}] {}", fmt::join(node.axes, ","), OpName(node.op));
     case NodeKind::kBatchReduce:
       return fmt::format("batch_reduce {}", OpName(node.op));
@@ -100,6 +101,9 @@ void VerifyShape(const Node& node, const Node& operand, bool is_first) {
       break;
     case NodeKind::kReduce:
       TW_CHECK(std::ranges::is_sorted(node.axes));
+      TW_CHECK(!node.IsProduct() ||
+               (operand.kind == NodeKind::kMap && operand.op == Op::kMultiply &&
+                node.axes[0] == std::ssize(node.shape)));
       TW_CHECK(node.shape.size() + node.axes.size() == operand.shape.size());
       break;
     case NodeKind::kBatchReduce:

@@ -96,7 +96,8 @@ enum class NodeKind : uint8_t {
   kReshape,      // The operand's elements in row-major order. Past their end, merely some value;
                  // an `index` of 1 promises that there are enough.
   kRoutine,      // `routine` along `axes[0]`. The axes after that are fixed, and make a row.
-  kReduce,       // Combines with `op` over `axes`, which ascend and are dropped.
+  kReduce,       // Combines with `op` over `axes`, which ascend and are dropped. An `index` of 1
+                 // marks a product; see Node::IsProduct.
   kBatchReduce,  // Combines with `op` over the members.
   kHistogram,    // Of (weights, slots): element k sums, over all members, the weights whose int32
                  // slot is k. Every slot is in range.
@@ -123,6 +124,9 @@ struct Node {
   int depth = 0;
   SourceSpan span;
 
+  // Whether it is a step of a contraction: the sum, over the last axes, of a kMap that multiplies.
+  // Its terms may be added in any order, and with fused multiply-adds.
+  bool IsProduct() const { return kind == NodeKind::kReduce && index == 1; }
   bool CombinesMembers() const {
     return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram;
   }

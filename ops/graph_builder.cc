@@ -336,6 +336,21 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
               .axes = std::move(axes)});
 }
 
+NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed) {
+  const NodeId terms = Map(Op::kMultiply, graph_[a].dtype, {a, b});
+  if (summed == 0) return terms;
+  Dims shape = graph_[terms].shape;
+  shape.resize(shape.size() - summed);
+  AxisList axes(summed);
+  std::iota(axes.begin(), axes.end(), shape.size());
+  return Add({.kind = NodeKind::kReduce,
+              .dtype = graph_[terms].dtype,
+              .shape = std::move(shape),
+              .operands = {terms},
+              .axes = std::move(axes),
+              .index = 1});
+}
+
 void GraphBuilder::StartCombiningMembers() {
   if (guard_ && graph_[guard_].per_member) {
     Refuse("a batch_ function cannot depend on a branch that members take; bind its value first");

@@ -31,12 +31,20 @@ size_t NumberLength(std::string_view text) {
   return length;
 }
 
+bool IsQuote(char c) { return c == '\'' || c == '"'; }
+
 // The kind and text of the token that `rest` starts with; empty text if there is none.
 std::pair<TokenKind, std::string_view> Scan(std::string_view rest) {
   if (rest[0] == '\n' || rest[0] == ';') return {TokenKind::kEndOfStatement, rest.substr(0, 1)};
   if (absl::ascii_isdigit(rest[0]) ||
       (rest[0] == '.' && rest.size() > 1 && absl::ascii_isdigit(rest[1]))) {
     return {TokenKind::kNumber, rest.substr(0, NumberLength(rest))};
+  }
+  if (IsQuote(rest[0])) {
+    const char ends[] = {rest[0], '\n', '\0'};
+    const size_t end = rest.find_first_of(ends, 1);
+    const bool closed = end != std::string_view::npos && rest[end] == rest[0];
+    return {TokenKind::kString, rest.substr(0, closed ? end + 1 : 0)};
   }
   if (IsNamePart(rest[0])) {
     const auto word = rest.substr(0, std::ranges::find_if_not(rest, IsNamePart) - rest.begin());
@@ -89,6 +97,7 @@ std::vector<Token> Tokenize(std::string_view source) {
     const auto [kind, text] = Scan(rest);
     const SourceSpan span{static_cast<int32_t>(at), static_cast<int32_t>(at + text.size())};
     if (text.empty()) {
+      if (kind == TokenKind::kString) RefuseAt(span, "this string is never closed");
       if (absl::ascii_isgraph(rest[0])) RefuseAt(span, "unexpected character '{}'", rest[0]);
       RefuseAt(span, "unexpected byte 0x{:02X}; outside comments a program is plain ASCII",
                static_cast<uint8_t>(rest[0]));

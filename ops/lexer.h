@@ -9,7 +9,7 @@
 
 namespace tensorwise::ops {
 
-enum class TokenKind : uint8_t { kName, kNumber, kSymbol, kEndOfStatement, kEndOfProgram };
+enum class TokenKind : uint8_t { kName, kNumber, kString, kSymbol, kEndOfStatement, kEndOfProgram };
 
 struct Token {
   TokenKind kind;
@@ -17,7 +17,8 @@ struct Token {
   SourceSpan span;
 };
 
-// Keywords are symbols. Brackets are known to match. Throws ProgramError.
+// Keywords are symbols, and a string's text has its quotes. Brackets are known to match. Throws
+// ProgramError.
 std::vector<Token> Tokenize(std::string_view source);
 
 }  // namespace tensorwise::ops

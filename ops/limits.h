@@ -16,6 +16,8 @@ inline constexpr int kMaxDepth = 1000;
 inline constexpr int kMaxOperations = 100'000;
 // Calls of `keep`, each of which may take a pass over the members.
 inline constexpr size_t kMaxKeeps = 64;
+// Of one einsum. The search for their order takes the cube of their number.
+inline constexpr size_t kMaxEinsumOperands = 256;
 // The product of a value's fixed extents.
 inline constexpr int64_t kMaxFixedSize = int64_t{1} << 48;
 

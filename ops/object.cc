@@ -11,8 +11,9 @@ namespace tensorwise::ops {
 namespace {
 
 std::string_view KindName(const Object& object) {
-  constexpr std::string_view kNames[] = {"None",    "'...'",   "a slice",    "an array",
-                                         "a dtype", "a tuple", "a function", "a function"};
+  constexpr std::string_view kNames[] = {"None",       "'...'",      "a slice",
+                                         "an array",   "a dtype",    "a tuple",
+                                         "a function", "a function", "a string"};
   return kNames[object.index()];
 }
 

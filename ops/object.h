@@ -25,6 +25,11 @@ struct Slice {
   std::optional<Array> stop;
   std::optional<Array> step;
 };
+struct String {
+  std::string_view text;
+  // Where `text` is in the program.
+  int32_t start;
+};
 struct Items : std::vector<Object> {
   // Whether it was written in square brackets, and so is one index rather than several.
   bool is_list = false;
@@ -39,7 +44,8 @@ struct Closure {
   const Scope* scope;
 };
 
-struct Object : std::variant<None, Ellipsis, Slice, Array, DType, Tuple, Closure, const OpRow*> {
+struct Object
+    : std::variant<None, Ellipsis, Slice, Array, DType, Tuple, Closure, const OpRow*, String> {
   using variant::variant;
 
   template <typename T>

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tensorwise/ops/builtins.h"
+#include "tensorwise/ops/contraction.h"
 #include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/sequences.h"
 
@@ -117,6 +118,11 @@ constexpr OpRow kRows[] = {
   {kNormaliser, "layer_norm", "x, eps=1e-5", "`(x - mean) / sqrt(var + eps)` over the last axis",
    "(x - mean(x, -1, keepdims=True)) * rsqrt(var(x, -1, keepdims=True) + eps)"},
 
+  {kContraction, "matmul", "a, b", "`a @ b`: of vectors, matrices, or stacks of matrices that broadcast", "a @ b"},
+  {kContraction, "dot", "a, b", "Sums the last axis of `a` with the last but one, or the only, axis of `b`; `a * b` if either is a scalar", {}, b::Dot},
+  {kContraction, "outer", "a, b", "Each element of `a` times each of `b`, as a matrix", "einsum('i,j', _last(a, None), _last(b, None))"},
+  {kContraction, "einsum", "subscripts, *operands, optimize=True", "A sum of products over labelled axes. `optimize` is ignored: the order is always searched", {}, b::Einsum},
+
   {kLayout, "transpose", "x, axes=None", "The axes in that order, or reversed, as `x.T` is", {}, b::Transpose},
   {kLayout, "swapaxes", "x, axis1, axis2", "Two axes exchanged", {}, b::Swap},
   {kLayout, "reshape", "x, shape", "The same elements in row-major order; one extent may be -1", {}, b::Reshape},
@@ -183,6 +189,7 @@ constexpr std::pair<OpGroup, std::string_view> kHeadings[] = {{kShape, "Shape"},
                                                               {kChoice, "Choices and casts"},
                                                               {kReduction, "Reductions"},
                                                               {kNormaliser, "Normalisers"},
+                                                              {kContraction, "Contractions"},
                                                               {kLayout, "Layout"},
                                                               {kScan, "Scans"},
                                                               {kOrder, "Order and pairs"},

@@ -19,6 +19,7 @@ enum class OpGroup : uint8_t {
   kChoice,
   kReduction,
   kNormaliser,
+  kContraction,
   kLayout,
   kScan,
   kOrder,

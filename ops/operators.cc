@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tensorwise/ops/array.h"
+#include "tensorwise/ops/contraction.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -229,6 +230,7 @@ constexpr InfixRow kInfix[] = {
 
 Array ApplyOperator(GraphBuilder& builder, std::string_view symbol, Arrays operands) {
   if (operands.size() == 1) return ApplyPrefix(builder, symbol, operands[0]);
+  if (symbol == "@") return MatrixProduct(builder, operands[0], operands[1]);
   for (const InfixRow& row : kInfix) {
     if (row.symbol == symbol) return row.apply(builder, row.op, operands);
   }

@@ -265,6 +265,10 @@ class Parser {
       std::erase(digits, '_');
       return Make(ExpressionKind::kNumber, first, digits);
     }
+    if (token.kind == TokenKind::kString) {
+      ++next_;
+      return Make(ExpressionKind::kString, first, token.text.substr(1, token.text.size() - 2));
+    }
     if (Accept("None") || Accept("True") || Accept("False") || Accept("...")) {
       return Make(ExpressionKind::kKeyword, first, token.text);
     }

@@ -12,6 +12,7 @@ namespace tensorwise::ops {
 
 enum class ExpressionKind : uint8_t {
   kNumber,       // `text` is its spelling, without underscores.
+  kString,       // `text` is what stands between the quotes. There are no escapes.
   kKeyword,      // `text` is None, True, False or `...`.
   kName,         // `text`.
   kOperator,     // `text` applied to one or two `parts`.

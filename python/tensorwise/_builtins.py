@@ -129,6 +129,16 @@ softmax = _define("softmax", _last_axis, "`exp(x) / sum(exp(x))`, shifted by the
 log_softmax = _define("log_softmax", _last_axis, "`log(softmax(x))` without underflow.")
 layer_norm = _define("layer_norm", lambda x, eps=1e-5: ..., "Standardised over the last axis.")
 
+# Contractions
+matmul = _define("matmul", lambda a, b: ..., "`a @ b`.")
+dot = _define("dot", lambda a, b: ..., "NumPy's `dot`.")
+outer = _define("outer", lambda a, b: ..., "Each element of `a` times each of `b`, as a matrix.")
+einsum = _define(
+    "einsum",
+    lambda subscripts, *operands, optimize=True: ...,
+    "A sum of products over labelled axes. `optimize` is ignored: the order is always searched.",
+)
+
 # Layout
 transpose = _define("transpose", lambda x, axes=None: ..., "The axes in that order, or reversed.")
 swapaxes = _define("swapaxes", lambda x, axis1, axis2: ..., "Two axes exchanged.")

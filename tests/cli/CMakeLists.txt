@@ -3,7 +3,7 @@ if(TARGET tensorwise_cli)
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.py
                    $<TARGET_FILE:tensorwise_cli>)
   set_tests_properties(cli_test PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
-  foreach(cases core structure)
+  foreach(cases core structure contraction)
     add_test(NAME conformance_${cases}
              COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/conformance/check.py
                      $<TARGET_FILE:tensorwise_cli>

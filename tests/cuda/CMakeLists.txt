@@ -33,7 +33,7 @@ tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtes
 
 set(cli $<TARGET_FILE:tensorwise_cli>)
 set(conformance ${PROJECT_SOURCE_DIR}/tests/cli/conformance)
-foreach(cases core structure)
+foreach(cases core structure contraction)
   tensorwise_emulated(conformance_${cases} none $<TARGET_FILE:Python3::Interpreter>
                       ${conformance}/check.py ${cli} ${conformance}/${cases}.jsonl -- --device cuda)
 endforeach()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -46,9 +47,32 @@ def cast(value: Any, dtype: Any) -> Array:
     return call(dtype_name(dtype), value)
 
 
+def _einsum_text(subscripts: Any, operands: list[str]) -> str:
+    if not isinstance(subscripts, str):
+        raise TypeError("einsum needs a string first, as in 'ij,jk->ik'")
+    if stray := re.search(r"[^A-Za-z,.> -]", subscripts):
+        raise ValueError(f"einsum names axes with letters, and not {stray[0]!r}: {subscripts!r}")
+    return f"einsum({', '.join([repr(subscripts), *operands])})"
+
+
+def einsum(subscripts: Any, /, *operands: Any, optimize: Any = None) -> Array:
+    node = record(_einsum_text(subscripts, ["{}"] * len(operands)), *map(operand, operands))
+    # Of one operand, NumPy's result may be a view.
+    return Array(node, *(operands if len(operands) == 1 else ()))
+
+
+def _run_einsum(subscripts: Any, /, *operands: Any) -> Any:
+    passed = {f"operand_{k}": value for k, value in enumerate(operands)}
+    return compile(_einsum_text(subscripts, list(passed)))(**passed)
+
+
 def apply(name: str, arguments: dict[str, Any], by_position: int) -> Any:
     """Calls a function of the language. The first `by_position` arguments need no names."""
-    if active.get() is None and not holds_symbol(list(arguments.values())):
+    is_traced = active.get() is not None or holds_symbol(list(arguments.values()))
+    if name == "einsum":
+        run = einsum if is_traced else _run_einsum
+        return run(arguments["subscripts"], *arguments.get("operands", ()))
+    if not is_traced:
         return _run(name, arguments)
     pairs = list(arguments.items())
     nodes = [_argument(*pair) for pair in pairs[:by_position]]

@@ -28,6 +28,8 @@ _INSTEAD = {
     "partition": "np.sort or tw.topk",
     "roll": "np.concatenate of two slices",
     "average": "np.mean, or np.sum(w * x) / np.sum(w)",
+    "inner": "np.einsum or `@`",
+    "tensordot": "np.einsum",
     "reciprocal": "1 / x",
     "expit": "tw.sigmoid",
     "item": "the value itself",

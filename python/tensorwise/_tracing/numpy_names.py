@@ -14,8 +14,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from .._builtins import _NAMES
-from .calls import call, cast
-from .record import dtype_name, record
+from .calls import call, cast, einsum
+from .record import dtype_name
 from .values import (
     OPERATORS,
     Array,
@@ -294,14 +294,6 @@ def _arange(name: str, start: Any, stop: Any = None, step: Any = None, dtype: An
     return _in(dtype, call(name, start, **_given(stop=stop, step=step)))
 
 
-@_family("einsum")
-def _einsum(name: str, subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
-    if not isinstance(subscripts, str) or not all(c.isalpha() or c in ",->. " for c in subscripts):
-        refuse("this call of np.einsum", "name the axes with letters, as in 'ij,jk->ik'")
-    slots = ", {}" * len(operands)
-    return Array(record(f'einsum("{subscripts}"{slots})', *map(operand, operands)), *operands)
-
-
 def _ignoring_nan(name: str, a: Any, b: Any) -> Any:
     return call("where", call("isnan", a), b, call("where", call("isnan", b), a, call(name, a, b)))
 
@@ -319,6 +311,7 @@ _ONE_LINERS: dict[str, Translation] = {
     "diff": lambda a, n=1, axis=-1: call("diff", a, n, axis=axis),
     "divmod": lambda a, b: (infix("//", a, b), infix("%", a, b)),
     "dot": lambda a, b: call("dot", a, b),
+    "einsum": einsum,
     "fabs": lambda x: abs(infix("*", x, 1.0)),
     "flatnonzero": lambda a: call("arange", a.size)[cast(_ravel(a), bool)].__copy__(),
     "fmax": functools.partial(_ignoring_nan, "maximum"),
@@ -344,6 +337,7 @@ _ONE_LINERS: dict[str, Translation] = {
         "take_along_axis", arr, indices, axis=axis
     ),
     "transpose": lambda a, axes=None: call("transpose", a, **_given(axes=axes)),
+    "vdot": lambda a, b: call("dot", _ravel(a), _ravel(b)),
 }
 TRANSLATIONS |= {_find(name): translation for name, translation in _ONE_LINERS.items()}
 TRANSLATIONS |= {_find(row[3]): functools.partial(infix, row[0]) for row in OPERATORS}
