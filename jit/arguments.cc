@@ -126,7 +126,8 @@ std::vector<ops::Input> MatchedArguments::Types() const {
   for (size_t i = 0; i < inputs_; ++i) {
     const auto [kind, dtype, shape] = TypeOf(*given_[i]);
     types.push_back({i < signature_.required ? signature_.names[i] : std::string(NameOf(i)), kind,
-                     dtype, Shape(shape.begin(), shape.end())});
+                     dtype, Shape(shape.begin(), shape.end()),
+                     std::ranges::count(signature_.bound, given_[i]) > 0});
   }
   return types;
 }

@@ -35,6 +35,8 @@ struct Input {
   DType dtype;
   // Of one member, with kRagged for its ragged axes.
   Shape shape;
+  // Whether it has the same value in every call, as a bound argument has.
+  bool constant = false;
 
   friend bool operator==(const Input&, const Input&) = default;
 };

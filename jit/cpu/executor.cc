@@ -9,6 +9,7 @@
 #include "tensorwise/jit/cpu/worker.h"
 #include "tensorwise/jit/scratch.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
@@ -22,6 +23,8 @@ constexpr int64_t kMostPartialTasks = 256;
 // So that a task repays its copies of a histogram (adl_q1).
 constexpr double kCostOfPartialByte = 256;
 constexpr int64_t kCacheLine = 64;
+// Members that are the rows of a product share the reading of its other operand.
+constexpr int64_t kFewestMembersForTiles = 32;
 
 class Tasks {
  public:
@@ -65,7 +68,11 @@ class Tasks {
 };
 
 void RunIndependentTasks(Job& job) {
-  const Tasks tasks(job, job.code.blind ? 1 : INT64_MAX);
+  const bool tiles_members =
+      std::ranges::count(job.code.stages, Tiling::kColumns, &StageCode::tiling) > 0;
+  const Tasks tasks(job, job.code.blind  ? 1
+                         : tiles_members ? job.call.members / kFewestMembersForTiles
+                                         : INT64_MAX);
   if (tasks.count() <= 1) return Worker(job).Run(0, job.call.members);
   ParallelFor(tasks.count(), [&](int64_t begin, int64_t end) {
     Worker(job).Run(tasks.Start(begin), tasks.Start(end));
@@ -130,10 +137,28 @@ void RunTasksWithPartials(Job& job) {
   job.cohorts = nullptr;
 }
 
+[[gnu::noinline]] absl::Status FindConstants(Job& job) {
+  const LaunchCode& code = job.code;
+  const std::lock_guard lock(code.filling);
+  if (code.filled.empty()) {
+    std::vector<std::shared_ptr<void>> buffers;
+    for (const BufferCode& buffer : code.constants) {
+      buffers.push_back(AllocateBuffer(buffer.bytes.factor));
+      if (buffers.back() == nullptr) return OutOfMemory(buffer.bytes.factor);
+    }
+    job.constants = buffers;
+    code.fill_constants(Frame(job).words());
+    code.filled = std::move(buffers);
+  }
+  job.constants = code.filled;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 [[gnu::flatten]] absl::Status Execute(const LaunchCode& code, LaunchCall& call) {
   Job job(code, call);
+  if (code.fill_constants != nullptr) TW_RETURN_IF_ERROR(FindConstants(job));
   if (code.partials.empty() && job.IsSmall()) {
     Worker(job).RunSmall();
   } else {

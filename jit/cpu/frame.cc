@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "tensorwise/jit/schedules/prefetcher.h"
+#include "tensorwise/jit/schedules/tiles.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
 
 // Less work than this says too little about the rate.
 constexpr int64_t kLeastTimedBytes = 512;
+// For the tables of a block of rows, such as their attention scores.
+constexpr double kMostTileBytes = 16 << 20;
 
 }  // namespace
 
@@ -26,6 +29,8 @@ Frame::Frame(Job& job) : job_(job), code_(job.code), words_(code_.words) {
     Point(buffer.word, call.arrays[buffer.array.index].data, buffer.bytes.factor,
           buffer.per_member ? job.Offset(buffer.bytes.domain, 0) : 0);
   }
+  for (size_t i = 0; i < job.constants.size(); ++i)
+    Point(code_.constants[i].word, job.constants[i].get());
 }
 
 void* Frame::Take(int64_t bytes) {
@@ -39,9 +44,29 @@ void* Frame::Take(int64_t bytes) {
 void Frame::TakeOwnScratch() {
   scratch_.Clear();
   Point(kScratchWord, Take(code_.schedule_scratch_bytes * ScratchMembers(count())));
+  if (code_.has_tiles) return TakeScratchForTiles();
+  for (const BufferCode& buffer : code_.loop_scratch) Point(buffer.word, Take(BytesOf(buffer)));
+}
+
+int64_t Frame::BytesOf(const BufferCode& buffer) const {
+  return SaturatingProduct(buffer.bytes.factor, job_.Longest(buffer.bytes.domain, first(), end()));
+}
+
+[[gnu::noinline]] void Frame::TakeScratchForTiles() {
+  // Rows are padded by less than this.
+  auto padded = [&](const BufferCode& buffer) {
+    return std::min(BytesOf(buffer), INT64_MAX / 2) + 2 * kLine;
+  };
+  double row = 1;
   for (const BufferCode& buffer : code_.loop_scratch) {
-    const int64_t length = job_.Longest(buffer.bytes.domain, first(), end());
-    Point(buffer.word, Take(SaturatingProduct(buffer.bytes.factor, length)));
+    if (buffer.for_each_row) row += static_cast<double>(padded(buffer));
+  }
+  const int64_t rows = std::clamp<int64_t>(
+      static_cast<int64_t>(kMostTileBytes / row) / kTileRows * kTileRows, kTileRows, kMostTileRows);
+  words_[kTileRowsWord] = rows;
+  Point(kPanelWord, Take(kPanelBytes));
+  for (const BufferCode& buffer : code_.loop_scratch) {
+    Point(buffer.word, Take(SaturatingProduct(padded(buffer), buffer.for_each_row ? rows : 1)));
   }
 }
 

@@ -60,6 +60,9 @@ class Frame {
 
  private:
   void TakeOwnScratch();
+  void TakeScratchForTiles();
+  // Of a kLoop buffer, for the block's longest member.
+  int64_t BytesOf(const BufferCode& buffer) const;
 
   Job& job_;
   const LaunchCode& code_;

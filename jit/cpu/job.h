@@ -61,6 +61,8 @@ class Job {
   LaunchCall& call;
   // If not null, tasks start at the start of a block of these.
   const Cohorts* cohorts = nullptr;
+  // One for each of the code's.
+  absl::Span<const std::shared_ptr<void>> constants;
   // The size of an allocation that failed, or 0.
   std::atomic<int64_t> refused_bytes = 0;
 

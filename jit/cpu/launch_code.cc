@@ -29,7 +29,8 @@ BufferCode Describe(const Launch& launch, BufferId id) {
           buffer.combine,
           buffer.array,
           buffer.home ? BufferWord(launch, buffer.home) : -1,
-          buffer.lanes};
+          buffer.lanes,
+          buffer.for_each_row};
 }
 
 StageCode Describe(const Launch& launch, const Stage& stage, const StageKernels<KernelId>& made,
@@ -39,7 +40,8 @@ StageCode Describe(const Launch& launch, const Stage& stage, const StageKernels<
                   function(made.flat), function(made.columns), function(made.list_pieces),
                   function(made.list_row_members), made.columns_stages},
                  {stage.extent.factor, launch.IndexOf(stage.extent.domain)},
-                 stage.IsSweep() ? stage.chunk_length : INT64_MAX};
+                 stage.IsSweep() ? stage.chunk_length : INT64_MAX,
+                 stage.IsSweep() ? stage.sweep().tiling : Tiling::kNone};
   for (BufferId id : stage.combined) code.combined.push_back(Describe(launch, id));
   ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
     for (const Action& action : body.actions) {
@@ -75,15 +77,18 @@ LaunchCode::LaunchCode(const Launch& launch, const LaunchSchedules& schedules,
                        absl::Span<const KernelFunction> functions)
     : words(FrameWords(launch)),
       schedule_scratch_bytes(schedules.scratch_bytes),
+      has_tiles(launch.has_tiles),
       longest_in_cohorts(schedules.longest_in_cohorts),
       revisits(launch.revisits),
       rates(launch.stages.size() + 1) {
-  std::vector<BufferCode>* by_storage[] = {&arrays, &partials, &block_scratch, &loop_scratch};
+  std::vector<BufferCode>* by_storage[] = {&arrays, &partials, &block_scratch, &loop_scratch,
+                                           &constants};
   for (BufferId id : launch.buffers.ids()) {
     const BufferCode buffer = Describe(launch, id);
     by_storage[static_cast<int>(launch.buffers[id].storage)]->push_back(buffer);
     if (buffer.per_member && buffer.home < 0) AddTo(footprint, buffer.bytes);
   }
+  if (schedules.constants) fill_constants = functions[schedules.constants.index];
   if (schedules.cohorts) cohorts = functions[schedules.cohorts.index];
   for (const auto& [domain, bytes] : schedules.cohort_bytes) {
     AddTo(cohort_bytes, {std::llround(bytes), launch.IndexOf(domain)});
@@ -92,7 +97,7 @@ LaunchCode::LaunchCode(const Launch& launch, const LaunchSchedules& schedules,
     const StageCode& stage =
         stages.emplace_back(Describe(launch, launch.stages[i], schedules.stages[i], functions));
     for (Measure part : stage.cost) AddTo(cost, part);
-    if (launch.stages[i].IsSweep() && stage.extent.factor > 0) {
+    if (launch.stages[i].IsSweep() && stage.extent.factor > 0 && stage.tiling != Tiling::kColumns) {
       const Measure limit = {stage.chunk_length / stage.extent.factor, stage.extent.domain};
       if (!std::ranges::count(longest_whole, limit)) longest_whole.push_back(limit);
     }

@@ -9,6 +9,7 @@
 #include "tensorwise/jit/cpu/compiler.h"
 #include "tensorwise/jit/plan/plan.h"
 #include "tensorwise/jit/schedules/schedule.h"
+#include "tensorwise/nested/fork.h"
 
 namespace tensorwise::jit::cpu {
 
@@ -36,6 +37,7 @@ struct BufferCode {
   int home;
   // Of a histogram. `bytes` counts them all.
   int copies;
+  bool for_each_row;
 };
 
 struct StreamCode {
@@ -47,6 +49,8 @@ struct StreamCode {
 struct StageCode : StageKernels<KernelFunction> {
   Measure extent;
   int64_t chunk_length;
+  // Of its sweep.
+  Tiling tiling;
   std::vector<BufferCode> combined;
   // The histograms that it adds to.
   std::vector<BufferCode> scattered;
@@ -68,7 +72,14 @@ struct LaunchCode {
   std::vector<BufferCode> partials;
   std::vector<BufferCode> block_scratch;
   std::vector<BufferCode> loop_scratch;
+  std::vector<BufferCode> constants;
   int64_t schedule_scratch_bytes;
+
+  bool has_tiles;
+  // The first call runs this kernel, if there is one, and keeps the `constants` that it fills.
+  KernelFunction fill_constants = nullptr;
+  mutable Mutex filling;
+  mutable std::vector<std::shared_ptr<void>> filled;
 
   // Null if there is no such kernel. Its scratch is the sum of the measures, at the longest
   // lengths.

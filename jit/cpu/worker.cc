@@ -8,6 +8,7 @@
 #include "tensorwise/jit/cpu/lookahead.h"
 #include "tensorwise/jit/cpu/partials.h"
 #include "tensorwise/jit/cpu/threads.h"
+#include "tensorwise/jit/schedules/tiles.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
@@ -15,11 +16,22 @@ namespace {
 // What a block may touch if sweeps come back to it (softmax/short), and if not (mse/medium).
 constexpr double kRevisitedBytes = 32 << 10;
 constexpr double kStreamedBytes = 64 << 10;
+// Tiles gain more from many rows than from the cache.
+constexpr double kTiledBytes = 4 << 20;
+// Fewer do not repay another reading of a product's other operand.
+constexpr int64_t kFewestRowsInChunk = 24;
 // How far ahead of itself a sweep prefetches, unless it is for the next block (mse/big).
 constexpr int64_t kAheadBytes = 8192;
 constexpr int64_t kCohortsBetweenPrefetches = 8;
 // Copies of a histogram for one long member.
 constexpr int64_t kMostHistograms = 256;
+
+// A multiple of `unit`, of `most` at most, that gives each thread as many chunks.
+int64_t EvenChunkLength(int64_t length, int64_t unit, int64_t most) {
+  const int64_t threads = NumThreads();
+  const int64_t chunks = ((length - 1) / most / threads + 1) * threads;
+  return std::max((length - 1) / chunks + unit, kFewestRowsInChunk) / unit * unit;
+}
 
 }  // namespace
 
@@ -106,7 +118,9 @@ bool Worker::HasLongMember(int64_t begin, int64_t end) const {
 }
 
 int64_t Worker::BlockSize(int64_t first, int64_t most) const {
-  const double room = code_.revisits ? kRevisitedBytes : kStreamedBytes;
+  const double room = code_.has_tiles  ? kTiledBytes
+                      : code_.revisits ? kRevisitedBytes
+                                       : kStreamedBytes;
   for (int64_t count = most;;) {
     if (count > kLanes) count &= -kLanes;
     if (count <= 1) return 1;
@@ -143,9 +157,20 @@ int Worker::RunStage(const StageCode& stage) {
   const int64_t count = frame_.count();
   const int64_t end = first + count;
   const int64_t rows = SaturatingProduct(factor, job_.Length(domain, first, end));
-  if ((count == 1 || code_.blind) && rows > stage.chunk_length) {
-    RunInChunks(stage, rows);
+  if (stage.tiling == Tiling::kColumns) {
+    RunInChunks(stage, factor, EvenChunkLength(factor, kWidestPanel, INT32_MAX));
     return 1;
+  }
+  if (count == 1 || code_.blind) {
+    // No bit depends on where tiles are cut, unless their rows are then combined.
+    const bool is_free = stage.tiling == Tiling::kRows && stage.combined.empty() &&
+                         stage.scattered.empty() && rows >= 2 * kFewestRowsInChunk;
+    const int64_t chunk_length =
+        is_free ? EvenChunkLength(rows, kTileRows, stage.chunk_length) : stage.chunk_length;
+    if (rows > chunk_length) {
+      RunInChunks(stage, rows, chunk_length);
+      return 1;
+    }
   }
   if (count >= kLanes && factor > 0 && rows <= kLongestMeanInPieces * count) {
     auto all_at_most = [&, factor = factor, domain = domain](int64_t length) {
@@ -186,10 +211,10 @@ bool Worker::MakeList(const StageCode& stage, KernelFunction kernel, KernelFunct
   return true;
 }
 
-void Worker::RunInChunks(const StageCode& stage, int64_t length) {
+void Worker::RunInChunks(const StageCode& stage, int64_t length, int64_t chunk_length) {
   chunked_ = true;
   const int64_t member = frame_.first();
-  const int64_t chunks = (length - 1) / stage.chunk_length + 1;
+  const int64_t chunks = (length - 1) / chunk_length + 1;
   absl::InlinedVector<std::byte*, 8> partials;
   for (const BufferCode& buffer : stage.combined) {
     partials.push_back(
@@ -229,15 +254,15 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length) {
         const BufferCode& buffer = stage.scattered[i];
         frame.Point(buffer.word, histograms[i] + (chunk / each + 1) * buffer.bytes.factor);
       }
-      frame[kBeginWord] = chunk * stage.chunk_length;
-      frame[kEndWord] = frame[kBeginWord] + stage.chunk_length;
+      frame[kBeginWord] = chunk * chunk_length;
+      frame[kEndWord] = frame[kBeginWord] + chunk_length;
       for (size_t i = 0; i < partials.size(); ++i) {
         const int64_t bytes = stage.combined[i].bytes.factor;
         frame.Point(stage.combined[i].word, partials[i] + chunk * bytes, bytes, member);
       }
       frame.StartClock(stage.chunk_streams, frame[kBeginWord] / stage.extent.factor, kAheadBytes);
       helper.CallMembers(stage);
-      if (prefetch && chunk + 1 < chunks) frame.StopClock(stage.chunk_length / stage.extent.factor);
+      if (prefetch && chunk + 1 < chunks) frame.StopClock(chunk_length / stage.extent.factor);
     }
     frame.SaveRate(index);
     if (frame[kFaultWord] == 0) return;

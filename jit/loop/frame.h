@@ -25,6 +25,9 @@ enum FrameWord : int {
   kRowMembersWord,
   // The address of int64s: the bytes from one cohort to the next, and to its row for each domain.
   kCohortLayoutWord,
+  // The most rows in a block of tiles, and the address of scratch for a panel.
+  kTileRowsWord,
+  kPanelWord,
   // 0 until a check fails. Then the check's term number plus 1, and its culprit's bits.
   kFaultWord,
   kCulpritWord,

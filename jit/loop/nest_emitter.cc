@@ -25,6 +25,13 @@ Register NestEmitter::Evaluate(TermId term) {
   return values_[term] = value;
 }
 
+Register NestEmitter::EvaluateAfresh(TermId term) {
+  Forget();
+  const Register value = Evaluate(term);
+  Forget();
+  return value;
+}
+
 Register NestEmitter::Compute(TermId id) {
   const Term& term = launch_.terms[id];
   absl::InlinedVector<Register, 3> operands;
@@ -179,16 +186,20 @@ std::vector<Register> NestEmitter::RunTurn(const Loop& loop, Register index, Reg
   return values;
 }
 
+void NestEmitter::OrderWrites(const Loop& loop) {
+  ForEachBody(loop.body, [&](const Body& inner, absl::Span<const Loop* const>) {
+    for (const Action& action : inner.actions) {
+      if (action.buffer) cursor_.Order(action.buffer);
+    }
+  });
+}
+
 std::vector<Register> NestEmitter::RunBody(const Body& body) {
   for (const Loop& loop : body.loops) {
     const std::vector<Register> totals = RunInnerLoop(loop);
     const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
     for (size_t i = 0; i < totals.size(); ++i) Substitute(reductions[i]->result, totals[i]);
-    ForEachBody(loop.body, [&](const Body& inner, absl::Span<const Loop* const>) {
-      for (const Action& action : inner.actions) {
-        if (action.buffer) cursor_.Order(action.buffer);
-      }
-    });
+    OrderWrites(loop);
   }
 
   // Every value comes before any store, since a result may hold one of their operands.

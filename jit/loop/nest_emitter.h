@@ -38,6 +38,8 @@ class NestEmitter {
   void SetPlaceInMember(Register place) { place_in_member_ = place; }
 
   Register Evaluate(TermId term);
+  // For when the cursor has moved.
+  Register EvaluateAfresh(TermId term);
 
   // These give what they add to each reduction. The second runs where the cursor stands.
   std::vector<Register> RunTurn(const Loop& loop, Register index, Register active, int lanes);
@@ -65,6 +67,8 @@ class NestEmitter {
 
   // Runs [begin, end) of a loop through ForTurns. Gives the lanes of each of its reductions.
   std::vector<Register> Reduce(const Loop& loop, Register begin, Register end);
+  // Makes later loads follow what a loop has stored.
+  void OrderWrites(const Loop& loop);
   // Drops the values that Evaluate has remembered.
   void Forget() { values_.clear(); }
   // In the units of Term::cost, without any inner loops.

@@ -15,6 +15,9 @@ constexpr double kMemberCost = 24;
 // It takes its lanes one at a time.
 constexpr double kScatterCost = 24;
 
+// A tile loads far less than the plan's loops would, and adds as it multiplies.
+constexpr double kShareInTiles = 0.125;
+
 using Nest = absl::Span<const Loop* const>;
 
 void AddTo(Polynomial& polynomial, const Size& size, double amount) {
@@ -83,7 +86,9 @@ void FindStreams(Launch& launch) {
     arrays.emplace_back(buffer.size.factor * SizeOf(buffer.dtype), id);
     AddTo(bytes, buffer.size, SizeOf(buffer.dtype));
   }
-  if (std::ranges::none_of(launch.stages, &Stage::IsSweep) || arrays.empty()) return;
+  // Tiles are not kept waiting by their rows.
+  if (std::ranges::none_of(launch.stages, &Stage::IsSweep) || arrays.empty() || launch.has_tiles)
+    return;
   // A ragged extent is taken to be long.
   const Domain& widest = std::ranges::max_element(bytes, {}, [](const auto& part) {
                            return std::pair(part.first.size(), part.second);
@@ -115,12 +120,14 @@ void Estimate(const Launch& launch, Stage& stage) {
       Size turns;
       Size last;
       bool vector = nest.empty();
+      double share = 1;
       for (const Loop* loop : nest) {
         turns = turns * terms.ExtentOf(loop->variable);
         vector |= loop->lanes > 1;
+        if (loop->tiling == Tiling::kColumns) share = kShareInTiles;
         if (!free || free->Has(loop->variable)) last = turns;
       }
-      AddTo(stage.cost, last, vector ? cost : cost * kLanes);
+      AddTo(stage.cost, last, share * (vector ? cost : cost * kLanes));
       if (is_float) AddTo(stage.flops, last, cost);
     };
     for (const Action& action : body.actions) {

@@ -3,19 +3,23 @@
 #include <algorithm>
 #include <tuple>
 
+#include "tensorwise/jit/plan/products.h"
+
 namespace tensorwise::jit {
 
 using ops::Dim;
 
-Extents::Extents(const ops::Graph& graph) : symbol_phases_(graph.symbols.size()) {
+Extents::Extents(const ops::Graph& graph)
+    : cuts_(FindCuts(graph)), symbol_phases_(graph.symbols.size()) {
   for (const ops::Node& node : graph.nodes) {
     int phase = node.symbol ? FindPhase(graph, node.symbol) : 0;
     for (Dim dim : node.shape) {
       if (dim.symbol) phase = std::max(phase, FindPhase(graph, dim.symbol));
     }
     for (ops::NodeId operand : node.operands) {
-      const bool waits = node.CombinesMembers() || (node.kind == ops::NodeKind::kRoutine &&
-                                                    !IsReadInPlace(graph[operand], node));
+      const bool waits =
+          IsCut(operand) || node.CombinesMembers() ||
+          (node.kind == ops::NodeKind::kRoutine && !IsReadInPlace(graph[operand], node));
       phase = std::max(phase, PhaseOf(operand) + (waits ? 1 : 0));
     }
     if (node.CombinesMembers() && !graph.keeps.empty()) {

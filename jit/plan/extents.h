@@ -22,6 +22,8 @@ class Extents {
   // Throws ProgramError if an extent would have to equal two different fixed ones.
   explicit Extents(const ops::Graph& graph);
 
+  // See products.h.
+  bool IsCut(ops::NodeId node) const { return cuts_[node.index]; }
   int PhaseOf(ops::NodeId node) const { return node_phases_[node.index]; }
   int PhaseOf(ops::SymbolId symbol) const { return symbol_phases_[symbol.index]; }
 
@@ -35,6 +37,7 @@ class Extents {
   int FindPhase(const ops::Graph& graph, ops::SymbolId id);
   std::vector<ops::Dim> Representatives(const ops::Graph& graph, bool per_member) const;
 
+  std::vector<bool> cuts_;
   std::vector<int> node_phases_;
   std::vector<int> symbol_phases_;
   std::vector<ops::Dim> in_members_;

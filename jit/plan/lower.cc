@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+#include "tensorwise/jit/plan/products.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -165,6 +167,24 @@ class Lowerer : Grouping {
     return {variables, copies};
   }
 
+  std::optional<MatrixProduct> AsTiled(const Node& node) const {
+    const std::optional<MatrixProduct> product = AsMatrixProduct(graph_, node);
+    return tuning_.tiles && product && product->tiled ? product : std::nullopt;
+  }
+
+  // Whether a node is maps of a product that is for tiles, which need loops and not copies.
+  bool MapsTiles(NodeId id) const {
+    absl::flat_hash_set<NodeId> seen;
+    auto maps = [&](NodeId part, auto& self) -> bool {
+      const Node& node = graph_[part];
+      if (stored_.contains(part) || !seen.insert(part).second) return false;
+      if (node.kind != NodeKind::kMap) return AsTiled(node).has_value();
+      return std::ranges::any_of(node.operands,
+                                 [&](NodeId operand) { return self(operand, self); });
+    };
+    return maps(id, maps);
+  }
+
   void AddJobs(const Root& root) {
     const Node& node = graph_[root.node];
     const absl::Span<const NodeId> sources =
@@ -180,7 +200,7 @@ class Lowerer : Grouping {
          .combine = node.op,
          .lanes = scatters && node.shape[0].fixed <= kMostCopiedBins ? tuning_.histogram_copies : 1,
          .scattered = scatters});
-    const auto [variables, copies] = LoopsOver(sources, kMostCopies);
+    const auto [variables, copies] = LoopsOver(sources, MapsTiles(sources[0]) ? 1 : kMostCopies);
     copies_ = std::ssize(copies);
     for (const Indices& indices : copies) {
       Action action{.kind = scatters        ? ActionKind::kScatter
@@ -246,16 +266,17 @@ class Lowerer : Grouping {
     return terms_.Add(std::move(load));
   }
 
+  BufferId BufferOf(NodeId stored) {
+    const Node& node = graph_[stored];
+    BufferId& buffer = buffers_[stored];
+    if (buffer) return buffer;
+    return buffer = launch_.buffers.Add({Storage::kArray, node.dtype, SizeOf(node.shape),
+                                         node.per_member, stored_.at(stored)});
+  }
+
   TermId MakeElement(NodeId id, const Indices& indices) {
     const Node& node = graph_[id];
-    if (const auto array = stored_.find(id); array != stored_.end()) {
-      BufferId& buffer = buffers_[id];
-      if (!buffer) {
-        buffer = launch_.buffers.Add(
-            {Storage::kArray, node.dtype, SizeOf(node.shape), node.per_member, array->second});
-      }
-      return Load(buffer, node.shape, indices);
-    }
+    if (stored_.contains(id)) return Load(BufferOf(id), node.shape, indices);
     switch (node.kind) {
       case NodeKind::kConstant:
         return terms_.Constant(node.literal);
@@ -343,6 +364,9 @@ class Lowerer : Grouping {
 
   TermId ReshapedElement(const Node& node, const Indices& indices) {
     const Node& source = graph_[node.operands[0]];
+    if (stored_.contains(node.operands[0]) && SizeOf(source.shape) == SizeOf(node.shape)) {
+      return Load(BufferOf(node.operands[0]), node.shape, indices);
+    }
     TermId rest = PositionOf(node.shape, indices);
     const TermId ok = node.index != 0 ? AreInRange(indices) : IsBelow(rest, SizeOf(source.shape));
     const std::vector<Group> groups = GroupAxes({node.operands[0]}, AllAxes(source));
@@ -447,7 +471,7 @@ class Lowerer : Grouping {
     if (const auto found = buffers_.find(id); found != buffers_.end()) return found->second;
     const Node& node = graph_[id];
     BufferId buffer;
-    if (SizeOf(node.shape).IsFixedAtMost(kMostColumns) &&
+    if (SizeOf(node.shape).IsFixedAtMost(kMostColumns) && !AsTiled(node) &&
         GroupAxes({node.operands[0]}, node.axes).size() == 1) {
       const auto [variables, copies] = LoopsOver({id}, 1);
       Term term = terms_[Reduction(id, copies[0])];
@@ -493,12 +517,35 @@ class Lowerer : Grouping {
     const VariableId variable = NewVariable(group.extent, VariablesOf(indices));
     indices[group.last_axis].variable = variable;
     const TermId body = inner();
+    if (const TermId product = ForTiles(node, groups, indices, body)) return product;
     return terms_.Add({.kind = TermKind::kReduce,
                        .dtype = dtype,
                        .operands = {body},
                        .op = node.op,
                        .variable = variable,
                        .order = small ? Order::kSequential : OrderFor(terms_[body], variable),
+                       .span = node.span});
+  }
+
+  // The sum of `terms` down the last of `groups`, as tiles need it. None if it is not for them.
+  TermId ForTiles(const Node& node, absl::Span<const Group> groups, const Indices& indices,
+                  TermId terms) {
+    const std::optional<MatrixProduct> product = AsTiled(node);
+    if (!product || groups.size() > 1 || IsComputed(indices)) return {};
+    const auto& operands = graph_[node.operands[0]].operands;
+    const TermId a = Element(operands[1 - product->b], indices);
+    const TermId b = Element(operands[product->b], indices);
+    const VariableId down = indices[groups[0].last_axis].variable;
+    const VariableId column = indices[product->column_axis].variable;
+    if (!column || terms_[a].free.Has(column) || !terms_[b].free.Has(column) ||
+        terms_[terms].scalar.Has(column) || terms_.IsVast(column) || terms_.IsVast(down)) {
+      return {};
+    }
+    return terms_.Add({.kind = TermKind::kReduce,
+                       .dtype = node.dtype,
+                       .operands = {terms_.Map(Op::kMultiply, node.dtype, {a, b})},
+                       .variable = down,
+                       .column = column,
                        .span = node.span});
   }
 

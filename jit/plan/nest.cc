@@ -28,6 +28,8 @@ struct LoopKey {
   // Only for sweeps.
   VariableId chunked;
   int64_t chunk_length = 0;
+  // A product for tiles has its loop to itself.
+  std::pair<BufferId, Address> product;
 
   friend bool operator==(const LoopKey&, const LoopKey&) = default;
 };
@@ -128,7 +130,8 @@ class ScopePlanner {
     Replacements extracted;
     Variables context = job.variables;
     Action& action = job.action;
-    action.value = Extract(action.value, context, extracted);
+    action.value = IsColumnLoop(job) ? ExtractFromProduct(action.value)
+                                     : Extract(action.value, context, extracted);
     if (action.slot) action.slot = Extract(action.slot, context, extracted);
     if (job.variables.empty()) return direct_.push_back(std::move(job));
 
@@ -140,6 +143,30 @@ class ScopePlanner {
     auto loop = std::ranges::find(loops_, key, &FusedJobs::key);
     if (loop == loops_.end()) loop = loops_.insert(loop, {key, {}});
     loop->jobs.push_back(std::move(job));
+  }
+
+  // Whether all that a job does is to store a row of a product for tiles.
+  bool IsColumnLoop(const Job& job) const {
+    return lanes_ == 1 && job.action.kind == ActionKind::kStore &&
+           job.variables == Variables{terms_[job.action.value].column};
+  }
+
+  // Tiles read each element of `a` many times, and so from memory.
+  TermId ExtractFromProduct(TermId id) {
+    const Term product = terms_[id];
+    const auto operands = terms_[product.operands[0]].operands;
+    Replacements extracted;
+    Variables context = {product.column, product.variable};
+    const TermId a = terms_[operands[0]].kind == TermKind::kLoad
+                         ? operands[0]
+                         : Tabulate(operands[0], {product.variable});
+    // With no reduction it is left whole, since a table here would be the row's own.
+    bool reduces = false;
+    terms_.Walk({operands[1]},
+                [&](TermId part) { return !(reduces |= terms_[part].kind == TermKind::kReduce); });
+    const TermId b = reduces ? Extract(operands[1], context, extracted) : operands[1];
+    return terms_.WithOperands(
+        id, [&](TermId) { return terms_.Map(Op::kMultiply, product.dtype, {a, b}); });
   }
 
   // `id` with everything that must be ready before the loop over `context[0]` replaced by a
@@ -158,6 +185,8 @@ class ScopePlanner {
     TermId result;
     if (is_reduce && unbound.empty()) {
       result = ReduceHere(id);
+    } else if (lanes_ == 1 && unbound == Variables{term.column}) {
+      result = Tabulate(id, unbound);
     } else if (repeated &&
                (is_reduce || (unbound.size() == 1 && term.CostsAtLeast(kWorthTabulating) &&
                               !terms_.IsVast(unbound[0])))) {
@@ -245,6 +274,7 @@ class ScopePlanner {
         action.Operands(), [&](TermId id) { return terms_[id].scalar.Has(key.variable); });
     key.vector = reduce ? reduce->order == Order::kLanes
                         : lanes_ == 1 && job.variables.size() == 1 && !scalar;
+    if (IsColumnLoop(job)) key.product = {action.buffer, action.address};
     if (AtMember()) key.chunked = value.chunked ? value.variable : key.variable;
     if (reduce && reduce->chunked) key.chunked = key.variable;
 
@@ -315,7 +345,9 @@ class ScopePlanner {
   // Makes loop `index` store the costly values that later loops over its variable need too.
   void StoreSharedValues(size_t index) {
     const LoopKey key = loops_[index].key;
-    if ((AtMember() && key.chunked != key.variable) || terms_.IsVast(key.variable)) return;
+    if ((AtMember() && key.chunked != key.variable) || terms_.IsVast(key.variable) ||
+        key.product.first)
+      return;
     VariableSet here = bound_;
     here.Add(key.variable);
     absl::flat_hash_set<TermId> computed;
@@ -374,6 +406,7 @@ class ScopePlanner {
   Loop PlanLoop(const FusedJobs& fused) {
     const LoopKey& key = fused.key;
     Loop loop{key.variable, key.vector ? kLanes : 1, key.chunked == key.variable};
+    if (key.product.first) loop.tiling = Tiling::kColumns;
     std::vector<Job> jobs = fused.jobs;
     bool reduces = false;
     bool has_loops = false;

@@ -11,6 +11,7 @@
 #include "tensorwise/jit/plan/extents.h"
 #include "tensorwise/jit/plan/lower.h"
 #include "tensorwise/jit/plan/nest.h"
+#include "tensorwise/jit/plan/tiling.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -32,6 +33,7 @@ class Planner {
       stored_[id] = NewArray(ArrayKind::kInput, graph_[id].index, id, graph_[id].per_member);
       plan_.arrays[stored_[id]].number =
           graph_.inputs[graph_[id].index].kind == ops::InputKind::kNumber;
+      plan_.arrays[stored_[id]].constant = graph_.inputs[graph_[id].index].constant;
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const auto [node, per_member] = graph_.outputs[i];
@@ -39,7 +41,8 @@ class Planner {
       if (graph_[node].kind == NodeKind::kRoutine && graph_[node].per_member == per_member) {
         stored_.emplace(node, plan_.results.back());
       }
-      if (graph_[node].CombinesMembers() && !per_member) {
+      if ((graph_[node].CombinesMembers() || extents_.IsCut(node)) &&
+          graph_[node].per_member == per_member) {
         temporaries_.emplace(node, plan_.results.back());
       }
     }
@@ -48,9 +51,9 @@ class Planner {
       auto is_in = [&, node = node](const StoredNodes& nodes) {
         return nodes.contains(node) && nodes.at(node) == result;
       };
-      is_in(stored_)
-          ? Need(node, per_member)
-          : AddRoot({node, result, is_in(temporaries_)}, per_member || is_in(temporaries_));
+      const bool combines = is_in(temporaries_) && graph_[node].CombinesMembers();
+      is_in(stored_) ? Need(node, per_member)
+                     : AddRoot({node, result, combines}, per_member || combines);
     }
     for (const auto& [a, b] : graph_.equalities) {
       Need(a);
@@ -84,7 +87,9 @@ class Planner {
   void AddRoot(Root root, bool per_member) {
     const Node& node = graph_[root.node];
     for (Dim dim : node.shape) Need(dim);
-    if (!root.combines) {
+    if (extents_.IsCut(root.node) && node.per_member == per_member) {
+      for (NodeId operand : node.operands) Need(operand, per_member);
+    } else if (!root.combines) {
       Need(root.node, per_member);
     } else {
       for (NodeId operand : node.operands) Need(operand, per_member);
@@ -128,9 +133,10 @@ class Planner {
     if (is_routine) return AddRoutine(id);
     const bool combines = node.CombinesMembers();
     // A reduction of shared values is computed once, not for each member.
-    if (combines || (per_member && node.kind == NodeKind::kReduce && !node.per_member)) {
+    const bool once = per_member && node.kind == NodeKind::kReduce && !node.per_member;
+    if (combines || once || extents_.IsCut(id)) {
       if (temporaries_.contains(id)) return;
-      const ArrayId array = AddTemporary(id, combines, combines);
+      const ArrayId array = AddTemporary(id, combines || node.per_member, combines);
       temporaries_[id] = array;
       return;
     }
@@ -159,6 +165,7 @@ class Planner {
   int AddLaunch(absl::Span<const Root> roots, bool per_member) {
     Launch& launch = plan_.launches.emplace_back(Launch{.per_member = per_member});
     BuildNests(Lower(graph_, extents_, stored_, tuning_, roots, launch), tuning_, launch);
+    ChooseTiles(plan_.arrays, launch);
     Analyse(launch);
     for (const Root& root : roots) {
       launch.writes.push_back(root.array);

@@ -31,6 +31,10 @@ inline constexpr int kMostUnrolled = 8;
 // A launch has no more streams than this.
 inline constexpr size_t kMostStreams = 4;
 
+// The most rows that go through a product's tiles together, and the most columns in a tile.
+inline constexpr int64_t kMostTileRows = 144;
+inline constexpr int64_t kWidestPanel = 64;
+
 // The choices that depend on the device.
 struct Tuning {
   // About how many elements make a chunk.
@@ -40,6 +44,8 @@ struct Tuning {
   // Copies of a small histogram, so that neighbouring values in one bin need not wait for each
   // other.
   int histogram_copies = 1;
+  // Whether matrix products are planned for register tiles.
+  bool tiles = false;
 };
 
 enum class ArrayKind : uint8_t { kInput, kResult, kTemporary };
@@ -54,14 +60,17 @@ struct Array {
   bool per_member = false;
   // An input that is a number, and so is in no device's memory.
   bool number = false;
+  // An input that is the same in every call.
+  bool constant = false;
 };
 using ArrayId = Id<Array>;
 
 enum class Storage : uint8_t {
-  kArray,    // `array`.
-  kPartial,  // One task's share of `array`. The shares are combined in order.
-  kBlock,    // Scratch that lasts while a block goes through the stages.
-  kLoop,     // Scratch that lasts for one turn of a loop.
+  kArray,     // `array`.
+  kPartial,   // One task's share of `array`. The shares are combined in order.
+  kBlock,     // Scratch that lasts while a block goes through the stages.
+  kLoop,      // Scratch that lasts for one turn of a loop.
+  kConstant,  // Filled before the first call, and kept.
 };
 
 // Memory as one launch sees it.
@@ -81,6 +90,8 @@ struct Buffer {
   bool scattered = false;
   // A result of the same size and dtype, written last, whose memory a kBlock buffer may use.
   BufferId home;
+  // A kLoop buffer of which each row in a block of tiles has its own.
+  bool for_each_row = false;
 };
 
 // Whether its elements differ from member to member.
@@ -93,7 +104,8 @@ enum class ActionKind : uint8_t {
   kAccumulate,  // buffer[address] = op(buffer[address], value)
   kScatter,     // buffer[slot] += value
   kReduce,      // Combines the values of all turns of the loop. The outermost loop leaves the total
-                // in `buffer`, which may be wider, and any other in the term `result`.
+                // in `buffer`, which may be wider, and any other in the term `result`. In a
+                // block of rows, that waits in `buffer`.
 };
 
 struct Action {
@@ -127,6 +139,9 @@ struct Body {
   std::vector<TermId> Operands() const;
 };
 
+// See tiling.h.
+enum class Tiling : uint8_t { kNone, kRows, kColumns };
+
 struct Loop {
   VariableId variable;
   // At most one loop in a nest has more than one.
@@ -134,6 +149,9 @@ struct Loop {
   // Whether this is the loop of its stage that is cut into chunks.
   bool chunked = false;
   Body body;
+  Tiling tiling = Tiling::kNone;
+  // Of a column loop whose `b` is constant: all of it, packed.
+  BufferId panels;
 };
 
 // An estimate: the sum of `amount` times each domain's length.
@@ -188,6 +206,7 @@ struct Launch {
   std::vector<Stream> streams;
   // Whether a later sweep comes back to what an earlier one brought into the cache.
   bool revisits = false;
+  bool has_tiles = false;
 
   // -1 for the empty domain.
   int IndexOf(const Domain& domain) const;

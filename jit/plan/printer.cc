@@ -102,9 +102,13 @@ class LaunchPrinter {
 
   void Print(const Body& body, int depth) {
     for (const Loop& loop : body.loops) {
-      Line(depth, fmt::format("for {} < {}{}:", Name(loop.variable),
+      Line(depth, fmt::format("for {} < {}{}{}:", Name(loop.variable),
                               ToString(launch_.terms.ExtentOf(loop.variable)),
-                              loop.lanes > 1 ? fmt::format(", {} lanes", loop.lanes) : ""));
+                              loop.lanes > 1 ? fmt::format(", {} lanes", loop.lanes) : "",
+                              loop.tiling == Tiling::kRows      ? ", in blocks"
+                              : loop.panels                     ? ", in tiles, packed once"
+                              : loop.tiling == Tiling::kColumns ? ", in tiles"
+                                                                : ""));
       Print(loop.body, depth + 1);
     }
     absl::flat_hash_map<TermId, std::string> names;

@@ -62,6 +62,13 @@ TermId Terms::Add(Term term) {
       (term.*set).Remove(term.variable);
     }
     if (term.order == Order::kLanes) term.scalar.Add(term.free);
+    if (term.column) {
+      // However its operands lie, its lanes run along the columns, and no other loop's can.
+      term.scalar = term.free;
+      term.scalar.Remove(term.column);
+      term.slow = term.scalar;
+      term.fast = VariableSet({term.column});
+    }
     term.per_member |= !ExtentOf(term.variable).IsFixed();
     term.cost = kGreatestCost;
   }

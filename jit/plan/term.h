@@ -142,6 +142,8 @@ struct Term {
   Order order = Order::kSequential;
   // A reduction that covers only the chunk that its stage is given.
   bool chunked = false;
+  // Of a reduction of `a * b` that is meant for tiles: the variable that `b` has, and `a` lacks.
+  VariableId column;
   int index = -1;
   ops::SourceSpan span;
 
@@ -160,7 +162,7 @@ struct Term {
 
   auto Key() const {
     return std::tuple(kind, dtype, operands, op, literal.bits, buffer, address, variable, order,
-                      chunked, index);
+                      chunked, column, index);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "tensorwise/jit/loop/fold.h"
 #include "tensorwise/jit/loop/frame.h"
+#include "tensorwise/jit/schedules/tiles.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -92,6 +93,23 @@ void WriteMembers(KernelWriter& w) {
     }
     w.nest.prefetcher().Tick(1);
   });
+}
+
+void WriteMemberTiles(KernelWriter& w) {
+  w.cursor.SetMember(w.first);
+  const Register end = AtMost(w.cursor.Extent(w.extent()), w.builder.Word(kEndWord));
+  WriteTiles(w.builder, w.nest, w.launch, w.stage().sweep(), w.builder.Word(kBeginWord), end,
+             {w.count, [&](Register place) { w.cursor.SetMember(w.first + place); }});
+}
+
+void WriteConstants(KernelWriter& w) {
+  for (const Stage& stage : w.launch.stages) {
+    ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
+      for (const Loop& loop : body.loops) {
+        if (loop.panels) WritePanels(w.builder, w.nest, w.launch, loop);
+      }
+    });
+  }
 }
 
 void WriteFold(KernelWriter& w) {

@@ -66,6 +66,10 @@ void WriteScalars(KernelWriter& writer);
 void WriteBlind(KernelWriter& writer);
 void WriteMembers(KernelWriter& writer);
 void WriteFold(KernelWriter& writer);
+// For a sweep that is a column loop, whose rows are the members.
+void WriteMemberTiles(KernelWriter& writer);
+// Fills the launch's kConstant buffers.
+void WriteConstants(KernelWriter& writer);
 
 void WriteListOfPieces(KernelWriter& writer);
 void WritePieces(KernelWriter& writer);

@@ -81,8 +81,11 @@ class Scheduler {
       made_.stages.push_back(Choose());
       in_columns_ = std::max(in_columns_ - 1, 0);
     }
+    if (std::ranges::count(launch_.buffers, Storage::kConstant, &Buffer::storage) > 0) {
+      made_.constants = Write("constants", WriteConstants);
+    }
     auto is_tangled = [](const Stage& stage) { return stage.IsSweep() && !stage.flat; };
-    if (std::ranges::none_of(launch_.stages, is_tangled)) return;
+    if (launch_.has_tiles || std::ranges::none_of(launch_.stages, is_tangled)) return;
     made_.longest_in_cohorts = LongestInCohorts(launch_);
     if (made_.longest_in_cohorts.empty()) return;
     made_.cohorts =
@@ -95,6 +98,8 @@ class Scheduler {
   Kernels Choose() {
     const Stage& stage = *stage_;
     if (!stage.IsSweep()) return {.members = Write("scalars", WriteScalars)};
+    if (stage.sweep().tiling == Tiling::kColumns)
+      return {.members = Write("tiles", WriteMemberTiles)};
     if (stage.blind) return {.members = Write("rows", WriteBlind)};
     Kernels kernels{.members = Write("members", WriteMembers)};
     if (!IsVectorSweep(stage)) return kernels;

@@ -78,6 +78,8 @@ struct LaunchSchedules {
   KernelId cohorts;
   std::vector<int64_t> longest_in_cohorts;
   Polynomial cohort_bytes;
+  // None unless the launch has kConstant buffers, which it fills.
+  KernelId constants;
 };
 
 struct Schedules {

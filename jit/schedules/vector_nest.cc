@@ -30,6 +30,8 @@ void VectorNest::Fail(TermId check, Register failed, Register culprit) {
 }
 
 std::vector<Register> VectorNest::RunInnerLoop(const Loop& loop) {
+  // ForRows has put its totals in place.
+  if (std::ranges::count(done_, &loop)) return {};
   std::vector<Register> totals =
       RunLoop(loop, cursor_.Extent(launch_.terms.ExtentOf(loop.variable)));
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
@@ -102,9 +104,7 @@ void VectorNest::PrefetchRows(const Loop& loop, Register index) {
                             cursor_.Start(extent, cursor_.member());
       cursor_.SetVariable(loop.variable, AtMost(index + kRowsAhead, left - 1));
       guessing_ = true;
-      Forget();
-      Register start = Evaluate(gather.operands[0]);
-      Forget();
+      Register start = EvaluateAfresh(gather.operands[0]);
       guessing_ = false;
       // Lanes around the loop take only their part of the row.
       const Index along = gather.address.back().first;
@@ -123,6 +123,7 @@ void VectorNest::PrefetchRows(const Loop& loop, Register index) {
 }
 
 void VectorNest::ForTurns(const Loop& loop, Register begin, Register end, Turn turn) {
+  if (loop.tiling == Tiling::kRows) return ForRowBlocks(loop, begin, end, turn);
   const int64_t length = builder_.IntegerOf(end - begin).value_or(INT64_MAX);
   if (!IsCheap(loop) || length > int64_t{kMostUnrolled} * kLanes) {
     const int copies = CopiesOf(loop);

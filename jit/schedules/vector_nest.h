@@ -11,6 +11,8 @@
 
 namespace tensorwise::jit {
 
+struct RowBlock;
+
 class VectorNest final : public NestEmitter {
  public:
   VectorNest(LoopBuilder& builder, const Launch& launch, const Stage& stage)
@@ -44,7 +46,15 @@ class VectorNest final : public NestEmitter {
   void PrefetchRows(const Loop& loop, Register index);
   Register Search(const Loop& loop, Register begin, Register end);
 
+  // These are in row_blocks.cc. The first calls `turn` once a block has been through the loops.
+  void ForRowBlocks(const Loop& rows, Register begin, Register end, Turn turn);
+  void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
+  void RunLoopsForRows(const Body& body, const RowBlock& block);
+  void RunLoopRoundTiles(const Loop& loop, Register extent, const RowBlock& block);
+
   Prefetcher prefetcher_;
+  // The loops that the whole block of rows has been through.
+  std::vector<const Loop*> done_;
 };
 
 }  // namespace tensorwise::jit

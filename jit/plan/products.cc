@@ -1,0 +1,102 @@
+#include "tensorwise/jit/plan/products.h"
+
+#include <algorithm>
+
+#include "tensorwise/jit/plan/grouping.h"
+#include "tensorwise/jit/scratch.h"
+
+namespace tensorwise::jit {
+namespace {
+
+using ops::Dim;
+using ops::Graph;
+using ops::Node;
+using ops::NodeId;
+using ops::NodeKind;
+
+bool RunsAlong(const Node& operand, int axis) {
+  return operand.kind != NodeKind::kView || std::ranges::count(operand.axes, axis) > 0;
+}
+
+bool DiffersByMember(const Graph& graph, const Node& operand) {
+  return (operand.kind == NodeKind::kView ? graph[operand.operands[0]] : operand).per_member;
+}
+
+// A ragged extent is taken to be long.
+int64_t Times(int64_t count, Dim dim) {
+  return SaturatingProduct(count, dim.symbol ? INT64_MAX : dim.fixed);
+}
+
+// For each node that a result needs, the last one that all its uses reach through maps alone.
+std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combined) {
+  std::vector<NodeId> roots;
+  for (const ops::Output& output : graph.outputs) roots.push_back(output.node);
+  for (const ops::Keep& keep : graph.keeps) roots.push_back(keep.condition);
+  const std::vector<bool> needed = NeededBy(graph, roots);
+  std::vector<NodeId> sinks(needed.size());
+  only_combined.assign(needed.size(), true);
+  for (NodeId root : roots) sinks[root.index] = root, only_combined[root.index] = false;
+  for (NodeId id = {graph.nodes.size() - 1}; id; --id.index) {
+    if (!needed[id.index]) continue;
+    if (!sinks[id.index]) sinks[id.index] = id;
+    for (NodeId operand : graph[id].operands) {
+      NodeId& sink = sinks[operand.index];
+      const bool flows = graph[id].kind == NodeKind::kMap && (!sink || sink == sinks[id.index]);
+      sink = flows ? sinks[id.index] : operand;
+      if (!graph[id].CombinesMembers()) only_combined[operand.index] = false;
+    }
+  }
+  return sinks;
+}
+
+}  // namespace
+
+std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& node) {
+  if (!node.IsProduct()) return std::nullopt;
+  const Node& terms = graph[node.operands[0]];
+  ops::AxisList kept = KeptAxes(node);
+  kept.erase(
+      std::ranges::remove_if(kept, [&](int axis) { return terms.shape[axis].IsOne(); }).begin(),
+      kept.end());
+  if (kept.empty() || terms.kind != NodeKind::kMap || terms.op != Op::kMultiply)
+    return std::nullopt;
+  const int side = RunsAlong(graph[terms.operands[1]], kept.back()) ? 1 : 0;
+  const Node& a = graph[terms.operands[1 - side]];
+  const Node& b = graph[terms.operands[side]];
+  const bool has_rows = std::ranges::any_of(kept, [&](int axis) { return !RunsAlong(b, axis); }) ||
+                        (DiffersByMember(graph, a) && !DiffersByMember(graph, b));
+  if (RunsAlong(a, kept.back()) || !has_rows) return std::nullopt;
+
+  int64_t width = 1;
+  int64_t depth = 1;
+  for (auto axis = kept.rbegin(); axis != kept.rend() && !RunsAlong(a, *axis); ++axis) {
+    width = Times(width, terms.shape[*axis]);
+  }
+  for (int axis : node.axes) depth = Times(depth, terms.shape[axis]);
+  return MatrixProduct{side, kept.back(),
+                       IsFloat(node.dtype) && std::min(width, depth) > kMostUnrolled};
+}
+
+std::vector<bool> FindCuts(const Graph& graph) {
+  std::vector<bool> cuts(graph.nodes.size());
+  if (std::ranges::none_of(graph.nodes, &Node::IsProduct)) return cuts;
+  std::vector<bool> only_combined;
+  const std::vector<NodeId> sinks = FindSinks(graph, only_combined);
+  for (NodeId id : graph.nodes.ids()) {
+    const NodeId sink = sinks[id.index];
+    const std::optional<MatrixProduct> product = AsMatrixProduct(graph, graph[id]);
+    // A sum across members is stored in any case, and takes less room.
+    if (!sink || !product || only_combined[sink.index]) continue;
+    int ragged = 0;
+    int64_t row = 1;
+    for (Dim dim : graph[sink].shape) {
+      ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
+      if (!dim.symbol) row = Times(row, dim);
+    }
+    // A short row, such as that of points times a rotation, is written out in its readers.
+    if (ragged < 2 && (product->tiled || row > kMostCopies)) cuts[sink.index] = true;
+  }
+  return cuts;
+}
+
+}  // namespace tensorwise::jit

@@ -1,0 +1,32 @@
+// Which of a graph's products are matrix products, and where their values are stored.
+//
+// A matrix product is too costly to compute twice, so it ends its launch, along with the maps that
+// follow it: `gelu(x @ W + b)` is stored, and `x @ W` is not. The exception has two ragged axes, as
+// attention's scores do. That stays in the loops that read it, and lives a few rows at a time.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tensorwise/ops/graph.h"
+
+namespace tensorwise::jit {
+
+// In `a @ b`, the elements of `b` run along the result's last axes, its *columns*, and those of `a`
+// along its *rows*, which may be the members.
+struct MatrixProduct {
+  // Which operand of the multiplication is `b`.
+  int b;
+  // The last axis of the result whose extent is not 1.
+  int column_axis;
+  // Whether it is wide and deep enough for register tiles.
+  bool tiled;
+};
+
+// Nothing for any other node, such as a matrix times a vector.
+std::optional<MatrixProduct> AsMatrixProduct(const ops::Graph& graph, const ops::Node& node);
+
+// For each node, whether it is stored for its readers, as above.
+std::vector<bool> FindCuts(const ops::Graph& graph);
+
+}  // namespace tensorwise::jit

@@ -1,0 +1,136 @@
+#include "tensorwise/jit/plan/tiling.h"
+
+#include <algorithm>
+
+namespace tensorwise::jit {
+namespace {
+
+class Tiler {
+ public:
+  Tiler(const IdVector<Array>& arrays, Launch& launch) : arrays_(arrays), launch_(launch) {}
+
+  void Run() {
+    for (Stage& stage : launch_.stages) {
+      if (!stage.IsSweep()) continue;
+      Loop& sweep = stage.body.loops[0];
+      Visit(sweep);
+      if (sweep.tiling == Tiling::kRows) stage.chunk_length = kMostTileRows;
+      launch_.has_tiles |= HasTiles(sweep);
+    }
+  }
+
+ private:
+  void Visit(Loop& loop) {
+    if (loop.tiling == Tiling::kColumns) {
+      if (!FindRows(loop)) loop.tiling = Tiling::kNone;
+      return;
+    }
+    nest_.push_back(&loop);
+    for (Loop& inner : loop.body.loops) Visit(inner);
+    nest_.pop_back();
+    if (loop.tiling == Tiling::kRows) KeepForEachRow(loop.body);
+  }
+
+  bool FindRows(Loop& columns) {
+    const std::vector<Loop>& inner = columns.body.loops;
+    if (inner.size() != 1 || !inner[0].body.loops.empty() || inner[0].body.actions.size() != 1) {
+      return false;
+    }
+    const ProductNest product = NestOf(launch_, columns);
+    const Term& b = launch_.terms[product.b];
+    auto is_marked = [](const Loop* loop) { return loop->tiling == Tiling::kRows; };
+    auto rows = std::ranges::find_if(nest_, is_marked);
+    if (rows == nest_.end()) {
+      rows = std::ranges::find_if(nest_,
+                                  [&](const Loop* loop) { return !b.free.Has(loop->variable); });
+    }
+    if (nest_.empty()) {
+      // The members are the rows.
+      auto is_fixed = [&](const Loop& loop) {
+        return launch_.terms.ExtentOf(loop.variable).IsFixed();
+      };
+      if (b.per_member || !launch_.per_member || !is_fixed(columns) || !is_fixed(product.depth))
+        return false;
+    } else {
+      if (rows == nest_.end() || b.free.Has((*rows)->variable)) return false;
+      // An earlier product may have taken a loop further in.
+      if (!is_marked(*rows) && std::ranges::any_of((*rows)->body.loops, [&](const Loop& other) {
+            return &other != &columns && HoldsRows(other);
+          })) {
+        return false;
+      }
+      (*rows)->tiling = Tiling::kRows;
+    }
+    if (IsConstant(product.b, {columns.variable, product.depth.variable})) AddPanels(columns);
+    return true;
+  }
+
+  static bool HoldsRows(const Loop& loop) {
+    return loop.tiling == Tiling::kRows || std::ranges::any_of(loop.body.loops, HoldsRows);
+  }
+
+  // Whether a matrix over these variables is the same in every call, and cannot fail.
+  bool IsConstant(TermId matrix, const Variables& variables) const {
+    const Terms& terms = launch_.terms;
+    bool constant = terms[matrix].free == VariableSet(variables) && !terms[matrix].per_member;
+    for (VariableId variable : variables) constant &= terms.ExtentOf(variable).IsFixed();
+    terms.Walk({matrix}, [&](TermId id) {
+      const Term& term = terms[id];
+      if (!term.buffer)
+        return constant &= term.kind != TermKind::kCheck && term.kind != TermKind::kReduced &&
+                           term.kind != TermKind::kMemberCount;
+      const Buffer& buffer = launch_.buffers[term.buffer];
+      return constant &= buffer.storage == Storage::kArray && arrays_[buffer.array].constant;
+    });
+    return constant;
+  }
+
+  void AddPanels(Loop& columns) {
+    const ProductNest product = NestOf(launch_, columns);
+    const int64_t width = launch_.terms.ExtentOf(columns.variable).factor;
+    const Size padded{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel};
+    columns.panels =
+        launch_.buffers.Add({.storage = Storage::kConstant,
+                             .dtype = launch_.terms[product.b].dtype,
+                             .size = padded * launch_.terms.ExtentOf(product.depth.variable)});
+  }
+
+  // What one inner loop leaves for the next must last until the other rows have had their turn.
+  void KeepForEachRow(Body& body) {
+    for (Loop& loop : body.loops) {
+      for (Action& action : loop.body.actions) {
+        if (action.kind == ActionKind::kReduce) {
+          action.buffer = launch_.buffers.Add({Storage::kLoop, launch_.terms[action.result].dtype});
+        }
+      }
+      if (loop.tiling == Tiling::kNone && HasTiles(loop)) KeepForEachRow(loop.body);
+      ForEachBody(loop.body, [&](const Body& inner, absl::Span<const Loop* const>) {
+        for (const Action& action : inner.actions) {
+          if (!action.buffer) continue;
+          Buffer& buffer = launch_.buffers[action.buffer];
+          buffer.for_each_row = buffer.storage == Storage::kLoop;
+        }
+      });
+    }
+  }
+
+  const IdVector<Array>& arrays_;
+  Launch& launch_;
+  std::vector<Loop*> nest_;
+};
+
+}  // namespace
+
+ProductNest NestOf(const Launch& launch, const Loop& columns) {
+  const Loop& depth = columns.body.loops[0];
+  const Term& terms = launch.terms[depth.body.actions[0].value];
+  return {depth, terms.operands[0], terms.operands[1], columns.body.actions[0]};
+}
+
+bool HasTiles(const Loop& loop) {
+  return loop.tiling == Tiling::kColumns || std::ranges::any_of(loop.body.loops, HasTiles);
+}
+
+void ChooseTiles(const IdVector<Array>& arrays, Launch& launch) { Tiler(arrays, launch).Run(); }
+
+}  // namespace tensorwise::jit
