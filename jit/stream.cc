@@ -53,28 +53,22 @@ absl::StatusOr<Part> MergeParts(ops::Op op, const Part& earlier, const Part& lat
 absl::StatusOr<std::vector<Snapshot>> FirstMembers(Arguments arguments, int64_t count) {
   std::vector<Snapshot> snapshots;
   for (const Argument& argument : arguments) {
-    std::string name(argument.name());
-    if (const NestedTensor* nested = argument.nested()) {
-      TW_ASSIGN_OR_RETURN(NestedTensor first,
-                          count > 0 ? nested->Range(0, count) : nested->Take({}));
-      snapshots.push_back({std::move(name), std::move(first)});
-    } else if (argument.tensor() != nullptr) {
-      snapshots.push_back({std::move(name), *argument.tensor()});
-    } else {
-      snapshots.push_back({std::move(name), *argument.number()});
-    }
+    const NestedTensor& nested = *argument.nested();
+    TW_ASSIGN_OR_RETURN(NestedTensor first, count > 0 ? nested.Range(0, count) : nested.Take({}));
+    snapshots.push_back({std::string(argument.name()), std::move(first)});
   }
   return snapshots;
 }
 
-bool HasNested(Arguments arguments) {
-  return std::ranges::any_of(arguments, [](const Argument& a) { return a.nested() != nullptr; });
-}
-
-std::string Describe(const ops::Input& type) {
-  if (type.kind == ops::InputKind::kNumber) return fmt::format("a number of type {}", type.dtype);
-  return fmt::format("{} {}{}", type.kind == ops::InputKind::kNested ? "nested" : "shared",
-                     type.dtype, MemberShapeText(type.shape));
+// A shared value that changed from batch to batch would make the totals meaningless.
+absl::Status CheckAllNested(Arguments arguments) {
+  if (arguments.empty()) return Invalid("a stream needs a nested argument");
+  for (const Argument& argument : arguments) {
+    if (argument.nested() != nullptr) continue;
+    return Invalid("a batch can have only nested arguments; bind the shared one{}{} first",
+                   argument.name().empty() ? "" : " ", argument.name());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -174,7 +168,7 @@ class Stream::Setting {
 
   absl::Status Match(Arguments arguments, jit::MatchedArguments& matched) const {
     TW_RETURN_IF_ERROR(matched.Match(*function.state_->program, arguments));
-    if (!HasNested(arguments)) return Invalid("no argument is nested");
+    TW_RETURN_IF_ERROR(CheckAllNested(arguments));
     if (matched.device() != device) {
       return Invalid("it is on {} but the stream is on {}", matched.device().name(), device.name());
     }
@@ -184,7 +178,8 @@ class Stream::Setting {
     if (now == given.end() || before == types.end() || now->name != before->name) {
       return Invalid("it does not shadow the same constants as the others");
     }
-    return Invalid("{} is {} but was {}", now->name, Describe(*now), Describe(*before));
+    return Invalid("{} is {}{} but was {}{}", now->name, now->dtype, MemberShapeText(now->shape),
+                   before->dtype, MemberShapeText(before->shape));
   }
 };
 
@@ -194,7 +189,7 @@ Stream::Stream(std::shared_ptr<const Setting> setting, std::shared_ptr<const Pro
 absl::StatusOr<Stream> Stream::Open(const Function& function, Arguments like) {
   jit::MatchedArguments matched(function.state_->signature);
   TW_RETURN_IF_ERROR(matched.Match(*function.state_->program, like));
-  if (!HasNested(like)) return Invalid("a stream needs a nested argument");
+  TW_RETURN_IF_ERROR(CheckAllNested(like));
   TW_ASSIGN_OR_RETURN(std::vector<Snapshot> empty, FirstMembers(like, 0));
   auto setting = std::make_shared<Setting>(function, std::move(empty));
   setting->types = matched.Types();

@@ -31,7 +31,7 @@ class Stream {
   using Results = std::vector<std::optional<Value>>;
 
   // `like` are the arguments for some batch, whose members are not read. All batches must have
-  // their types, and the same values for the shared ones.
+  // their types, and all must be nested: `Bind` the shared ones first.
   static absl::StatusOr<Stream> Open(const Function& function, Arguments like);
 
   // How many times the members must be given. More than once if a `batch_` result is used again for

@@ -6,7 +6,8 @@
 [6.0, 0.0, 6.0]
 """
 
-from . import _core, dask
+from . import _core
+from . import dask as dask
 from ._arrow import columns, from_arrow
 from ._builtins import *  # noqa: F403  # Not in `__all__`, since `len` and `sum` are among them.
 from ._constructors import (
@@ -22,7 +23,9 @@ from ._constructors import (
 from ._core import Explanation, ProfileReport, StageProfile
 from ._dlpack import cuda_stream
 from ._files import list_names, load, save
-from ._function import Function, compile, eval
+from ._function import Function
+from ._function import compile as compile
+from ._function import eval as eval
 from ._nested import NestedTensor
 from ._settings import get_num_threads, release_pooled_memory, set_num_threads, synchronize
 from ._stream import Stream, stream
@@ -32,6 +35,7 @@ from ._tracing.decorator import tensorwise
 
 __version__: str = _core.version
 
+# Without `compile`, `eval` and `dask`, which `import *` must not replace.
 __all__ = [
     "Explanation",
     "Function",
@@ -41,11 +45,8 @@ __all__ = [
     "Stream",
     "Tensor",
     "columns",
-    "compile",
-    "dask",
     "cond",
     "cuda_stream",
-    "eval",
     "from_arrow",
     "from_group_ids",
     "from_lengths",

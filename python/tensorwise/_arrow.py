@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,6 +41,14 @@ class Columns(Mapping[str, NestedTensor]):
 
     def __len__(self) -> int:
         return len(self._columns)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles as a dict of those that can be converted."""
+        converted = {}
+        for name in self:
+            with contextlib.suppress(ValueError):
+                converted[name] = self[name]
+        return dict, (converted,)
 
     def __repr__(self) -> str:
         return f"<columns of {self.rows} rows: {', '.join(self)}>"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,20 @@ def nested(
     """Packs a copy of `members`: arrays of one dtype and rank, or Python's lists and numbers.
 
     The ragged axes are those on which the members differ; if none does, the first whose extent is
-    not 1, or else the first. `ragged` names them instead, or with `()` names none. `dtype` casts.
+    not 1, or else the first. `ragged` names them instead, or with `()` names none. `dtype` casts
+    arrays as a program would; Python's numbers must fit it.
     What is nested already, such as an Arrow list array or a jagged tensor, is not copied.
     """
     made = members._core if isinstance(members, NestedTensor) else foreign_nested(members)
+    if isinstance(members, Mapping):
+        raise TypeError("members are a sequence, not a mapping; pass its .values()")
     if made is None or ragged is not None:
+        groups = [] if made is None else made.groups
         items = list(members if made is None else NestedTensor(made))
         axes = [ragged] if isinstance(ragged, int) else None if ragged is None else list(ragged)
         made = _pack_arrays(items, axes) if dtype is None else None
         made = made or _core.Nested.from_list(_to_members(items, dtype), axes)
+        made = made.with_groups(groups) if groups else made
     if dtype is None or made.values.dtype == (name := _dtype_name(dtype)):
         return NestedTensor(made)
     cast: NestedTensor = eval(f"x.astype({name})", x=made)
@@ -97,6 +103,15 @@ def _dtype_name(dtype: Any) -> str:
     return name
 
 
+def _cast(tensor: _core.Tensor, dtype: str) -> _core.Tensor:
+    """As a program would. Taken as members, its elements compile once for all shapes."""
+    if tensor.dtype == dtype:
+        return tensor
+    elements = _core.Nested.from_stacked(tensor.reshape([math.prod(tensor.shape)]))
+    cast: NestedTensor = eval(f"x.astype({dtype})", x=elements)
+    return cast._core.values.reshape(tensor.shape)
+
+
 def _pack_arrays(items: list[Any], ragged: list[int] | None) -> _core.Nested | None:
     """The short way, for members that are arrays already."""
     return _core.Nested.from_arrays(items, ragged) or _core.Nested.from_arrays(
@@ -113,11 +128,11 @@ def _to_members(items: list[Any], dtype: DTypeLike | None) -> list[_core.Tensor]
         for member, item in enumerate(items):
             if isinstance(item, list | tuple | range) or type(item) in (bool, int, float):
                 item = plain[member] = np.asarray(item, wanted)
-            elif wanted is not None and type(item) is np.ndarray:
-                item = item.astype(wanted, copy=False)
             tensors.append(to_tensor(item))
     except (TypeError, ValueError, OverflowError) as error:
         raise blaming(f"member {len(tensors)}", error) from None
+    if wanted is not None and len({tensor.dtype for tensor in tensors}) > 1:
+        tensors = [_cast(tensor, wanted) for tensor in tensors]
     if not plain:
         return tensors
 
@@ -130,9 +145,13 @@ def _to_members(items: list[Any], dtype: DTypeLike | None) -> list[_core.Tensor]
         common = np.dtype(typed)
     inner = [set(extents) for extents in zip(*(t.shape[1:] for t in others), strict=False)]
     nothing = [0, *(extents.pop() if len(extents) == 1 else 0 for extents in inner)]
+    half = typed == "bfloat16"
+    if {np.dtype(np.int64), np.dtype(np.uint64)} == found:
+        common = np.dtype(np.uint64)
     for member, array in plain.items():
         if member in empty:
-            tensors[member] = to_tensor(np.empty(nothing, common))
+            tensors[member] = to_tensor(np.empty(nothing, np.uint16 if half else common))
+            tensors[member] = tensors[member].view("bfloat16") if half else tensors[member]
         elif array.dtype != common:
             try:
                 tensors[member] = to_tensor(np.asarray(items[member], common))

@@ -69,6 +69,8 @@ def give(
         raise ValueError(
             f"{stream} is no DLPack stream for {'the CPU' if kind == _CPU else 'CUDA'}"
         )
+    # PyTorch ignores the flag, and would write to it.
+    copy = copy or (copy is None and not tensor.writable)
     if moves:
         tensor = tensor.to("cpu" if kind == _CPU else f"cuda:{index}")
     elif copy:

@@ -139,6 +139,17 @@ class NestedTensor:
     def __len__(self) -> int:
         return self._core.members
 
+    def __bool__(self) -> bool:
+        raise TypeError("a NestedTensor is neither true nor false; use len(x), or np.asarray(x)")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, NestedTensor | np.ndarray | np.generic | int | float | list):
+            raise TypeError("compare in a program, or through np.asarray(x) or x.tolist()")
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return id(self)
+
     def __iter__(self) -> Iterator[Array]:
         values, shape = self.values, self._core.member_shape
         if not isinstance(values, np.ndarray) or RAGGED in shape[1:]:
@@ -152,7 +163,8 @@ class NestedTensor:
     @overload
     def __getitem__(self, index: SupportsIndex) -> Array: ...
     def __getitem__(self, index: Any) -> Any:
-        """A view of a member or of a range of them; for steps, indices or a mask, a copy."""
+        """A view of a member or of a range of them; for steps, indices or a mask, a copy. Neither
+        has groups."""
         count = len(self)
         if isinstance(index, slice):
             begin, end, step = index.indices(count)
@@ -161,6 +173,8 @@ class NestedTensor:
             index = np.arange(begin, end, step)
         if isinstance(index, tuple):
             raise TypeError("an index picks members; to index inside them, use a program")
+        if isinstance(index, bool | np.bool_):
+            raise TypeError("a mask needs a bool for each member")
         if np.ndim(index) == 0:
             position = operator.index(index)
             if not -count <= position < count:

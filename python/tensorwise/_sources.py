@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ class Scan:
 
     files: Any
     schema: Any
+    # Whether the schema is only the first file's, and so the others' must be checked.
+    is_guess: bool = False
 
     def count_rows(self) -> int:
         # A fragment of some row groups would count those of its whole file.
@@ -44,19 +47,48 @@ class Scan:
     def batches(self, reading: Reading) -> Iterator[object]:
         import pyarrow.dataset
 
-        # Reading ahead by more, or buffering whole files, makes memory grow with the data.
-        options: dict[str, object] = {"batch_readahead": 1, "fragment_readahead": 1}
+        empty = self.schema.empty_table()
+        columns = columns_for(reading.names, _arrow.load(empty), self.schema.names)
+        # Its threads would read ahead of a slow program by hundreds of batches, and its buffers
+        # would hold whole files.
+        options = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
+        settings: dict[str, object] = {"columns": columns, "batch_size": reading.batch_rows}
         if isinstance(getattr(self.files, "format", None), pyarrow.dataset.ParquetFileFormat):
-            options["fragment_scan_options"] = pyarrow.dataset.ParquetFragmentScanOptions(
+            settings["fragment_scan_options"] = pyarrow.dataset.ParquetFragmentScanOptions(
                 pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
             )
-        if isinstance(self.files, pyarrow.dataset.Fragment):
-            options["schema"] = self.schema
-        columns = columns_for(
-            reading.names, _arrow.load(self.schema.empty_table()), self.schema.names
-        )
-        yield self.schema.empty_table()
-        yield from self.files.to_batches(columns=columns, batch_size=reading.batch_rows, **options)
+        yield empty
+        is_fragment = isinstance(self.files, pyarrow.dataset.Fragment)
+        if not is_fragment and not self.is_guess:
+            yield from self.files.to_batches(**options, **settings)
+            return
+        for fragment in [self.files] if is_fragment else self.files.get_fragments():
+            if self.is_guess:
+                self._check(fragment, columns)
+            yield from fragment.to_batches(schema=self.schema, **options, **settings)
+
+    def _check(self, fragment: Any, columns: list[str]) -> None:
+        """pyarrow would cast a column to the first file's type, or make a missing one null."""
+        import pyarrow.dataset
+
+        found = fragment.physical_schema
+        keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+        for name in (name for name in columns if name not in keys):
+            if name not in found.names:
+                raise ValueError(f"{fragment.path} has no column {name}")
+            now, before = found.field(name).type, self.schema.field(name).type
+            if _leaves(now) != _leaves(before):
+                raise ValueError(
+                    f"{fragment.path}: column {name} is {now}, but {before} in the first file; "
+                    "to cast, give a pyarrow data set with a schema"
+                )
+
+
+def _leaves(kind: Any) -> object:
+    """What matters of an Arrow type: not its kind of list, nor its inner names."""
+    if not kind.num_fields:
+        return kind
+    return [_leaves(kind.field(index).type) for index in range(kind.num_fields)]
 
 
 def columns_for(
@@ -77,18 +109,39 @@ def as_scan(source: object) -> Scan | None:
     """`source` if it is a pyarrow data set, or the paths of Parquet files or of their folder."""
     if isinstance(source, Scan):
         return source
+    paths: Any = source
+    if is_instance(source, "pyarrow.dataset", "Dataset"):
+        return Scan(paths, paths.schema)
     many = isinstance(source, list | tuple) and source and all(map(_is_path, source))
-    if many or _is_path(source):
-        import pyarrow.dataset
+    if not many and not _is_path(source):
+        return None
+    import pyarrow.dataset
 
-        source = pyarrow.dataset.dataset(source, format="parquet", partitioning="hive")
-    dataset: Any = source
-    return (
-        Scan(dataset, dataset.schema) if is_instance(source, "pyarrow.dataset", "Dataset") else None
-    )
+    where = list(map(_absolute, paths)) if many else _absolute(paths)
+    found = pyarrow.dataset.dataset(where, format="parquet", partitioning="hive")
+    if not found.files:
+        raise FileNotFoundError(f"there are no Parquet files in {where}")
+    if not many:
+        files = sorted(found.get_fragments(), key=lambda file: _natural_order(file.path))
+        found = pyarrow.dataset.FileSystemDataset(
+            files, found.schema, found.format, found.filesystem
+        )
+    return Scan(found, found.schema, is_guess=True)
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    """Other processes may be in other folders."""
+    return os.fspath(path) if "://" in os.fspath(path) else os.path.abspath(path)
+
+
+def _natural_order(path: str) -> list[int | str]:
+    """Puts part.2 before part.10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"(\d+)", path))]
 
 
 def is_used_up_by_reading(source: object) -> bool:
+    if isinstance(source, list | tuple):
+        return any(map(is_used_up_by_reading, source))
     return isinstance(source, Iterator) or is_instance(source, "pyarrow", "RecordBatchReader")
 
 
@@ -96,7 +149,8 @@ def count_rows(source: object) -> int | None:
     """If that takes no reading."""
     if isinstance(source, Scan):
         return source.count_rows()
-    return getattr(source, "num_rows", None)
+    is_table = any(is_instance(source, "pyarrow", name) for name in ("Table", "RecordBatch"))
+    return len(source) if is_table else None  # type: ignore[arg-type]
 
 
 def read(source: Any, reading: Reading, first_row: int = 0) -> Iterator[Mapping[str, object]]:
@@ -105,10 +159,17 @@ def read(source: Any, reading: Reading, first_row: int = 0) -> Iterator[Mapping[
         source = source()
     if (scan := as_scan(source)) is not None:
         source = scan.batches(reading)
+    elif is_instance(source, "pyarrow.dataset", "Scanner"):
+        source = source.to_reader()
+    elif hasattr(source, "__dask_graph__"):
+        raise TypeError("a Dask collection is for tw.dask.apply")
     if _is_batch(source):
         source = [source]
     elif not isinstance(source, Iterable):
-        raise TypeError(f"cannot read batches from {type(source).__name__}")
+        raise TypeError(
+            f"cannot read batches from {type(source).__name__}; "
+            "give a path, a pyarrow data set, an Arrow stream or an iterable of batches"
+        )
     for item in source:
         batches: Iterable[Mapping[str, object]]
         if isinstance(item, Mapping):

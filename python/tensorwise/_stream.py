@@ -50,22 +50,37 @@ class Job:
     def arguments(self, batch: Mapping[str, object]) -> Arguments:
         if "" in batch and len(batch) == 1:
             batch = {next(iter(self.function.parameters), "members"): batch[""]}
-        return self.function._convert((batch,), {})[1]
-
-    def move(self, arguments: Arguments) -> Arguments:
-        return {
-            name: value.to(self.device)
-            if self.device is not None and isinstance(value, _core.Nested | _core.Tensor)
-            else value
-            for name, value in arguments.items()
-        }
+        arguments = self.function._convert((batch,), {})[1]
+        for name in self.reading.names:
+            if name in batch and not isinstance(arguments.get(name), _core.Nested | None):
+                raise TypeError(
+                    f"{name} is dense, and a batch can have only nested values: tw.from_stacked "
+                    "gives each member a row, and .bind fixes what all members share"
+                )
+        if any(name not in arguments for name in self.function.parameters):
+            # For its error.
+            self.function._core.explain((), arguments)
+        return arguments
 
     def open(self, like: Arguments) -> _core.Stream:
-        return _core.Stream.open(self.function._core, (), self.move(like))
+        """What is not nested is a parameter's default."""
+        moved = {name: self._move(value) for name, value in like.items()}
+        nested = {name: value for name, value in moved.items() if isinstance(value, _core.Nested)}
+        core = self.function._core
+        if defaults := {name: value for name, value in moved.items() if name not in nested}:
+            core = core.bind((), defaults)
+        return _core.Stream.open(core, (), nested)
 
     def add(self, stream: _core.Stream, like: Arguments, batch: Arguments) -> Results:
-        typed = {name: _typed_like(value, like.get(name)) for name, value in batch.items()}
-        return stream.add((), self.move(typed))
+        nested = {name: value for name, value in batch.items() if isinstance(value, _core.Nested)}
+        return stream.add(
+            (), {k: self._move(_typed_like(v, like.get(k))) for k, v in nested.items()}
+        )
+
+    def _move(self, value: CoreArgument) -> CoreArgument:
+        if self.device is not None and isinstance(value, _core.Nested | _core.Tensor):
+            return value.to(self.device)
+        return value
 
 
 class Stream:
@@ -80,6 +95,7 @@ class Stream:
         self._progress = sys.stderr.isatty() if progress is None and sys.stderr else bool(progress)
         self._shared: list[_core.Tensor | None] | None = None
         self._no_members: Results = []
+        self._left: list[Results] = []
         self._batches = self._run()
 
     def __iter__(self) -> Iterator[Any]:
@@ -91,13 +107,18 @@ class Stream:
     def result(self) -> Any:
         """Reads what is left, and gives what one call would: shared results of the whole stream,
         and per-member ones, joined in memory, of the batches that iterating has not given."""
-        left = list(self._batches)
+        self._left += self._batches
         if self._shared is None:
-            raise RuntimeError("the stream has failed, and has no result")
-        joined = join(left or [self._no_members])
+            raise RuntimeError("the stream has failed or been closed, and has no result")
+        joined = join(self._left or [self._no_members])
+        self._left = [joined]
         return as_returned([a or b for a, b in zip(joined, self._shared, strict=True)])
 
-    def _run(self) -> Iterator[Results]:
+    def close(self) -> None:
+        """Stops reading, and lets go of the source."""
+        self._batches.close()
+
+    def _run(self) -> Generator[Results]:
         job, source = self._job, self._source
         like, batches = first_types(job, _sources.read(source, job.reading))
         if like is None:

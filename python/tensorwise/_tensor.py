@@ -48,6 +48,15 @@ class Tensor:
     def tolist(self) -> Any:
         return to_numpy(self._core.to("cpu")).tolist()
 
+    def item(self) -> Any:
+        return to_numpy(self._core.to("cpu")).item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return as_numpy(self._core, dtype, copy)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import operator
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from . import _core, _sources
@@ -46,30 +48,79 @@ def apply(
     A shared result is one delayed array. A per-member result is a list of delayed nested tensors,
     one for each partition. The first partition is computed at once, to learn the types.
     """
-    from dask.delayed import delayed
-
     job = Job.of(function, null_lists, fill, batch_rows, device)
     parts = _split(partitions, job)
     found = _find_types(job, parts)
-    work = delayed(found, traverse=False)
+    graph = _Graph(parts)
+    work = graph.add_value(found)
+    keys = [part.key for part in parts]
 
-    starts: list[Any] = [(0, 0)]
-    for part in parts[:-1]:
-        starts.append(delayed(_add_counts)(starts[-1], delayed(_count)(work, part)))
-    state: Any = None
+    starts = [graph.add_value((0, 0))]
+    for key in keys[:-1]:
+        starts.append(graph.add(_add_counts, starts[-1], graph.add(_count, work, key)))
+    state = None
     for _ in range(found.passes):
-        runs = [delayed(_run)(work, state, *each) for each in zip(starts, parts, strict=True)]
-        forks = [run[0] for run in runs]
+        again = keys if state is None else graph.repeat_after(state)
+        runs = [graph.add(_run, work, state, *each) for each in zip(starts, again, strict=True)]
+        forks = [graph.add(operator.itemgetter(0), run) for run in runs]
         while len(forks) > 1:
             some = range(0, len(forks), _MERGED_AT_ONCE)
-            forks = [delayed(_merge)(work, *forks[i : i + _MERGED_AT_ONCE]) for i in some]
-        state = delayed(_end_pass)(work, forks[0])
-    shared = delayed(_finish)(work, state)
+            forks = [graph.add(_merge, work, *forks[i : i + _MERGED_AT_ONCE]) for i in some]
+        state = graph.add(_end_pass, work, forks[0])
+    shared = graph.add(_finish, work, state)
     results = tuple(
-        [run[1][index] for run in runs] if per_member else shared[index]
+        [graph.result(operator.itemgetter(1 + index), run) for run in runs]
+        if per_member
+        else graph.result(operator.itemgetter(index), shared)
         for index, per_member in enumerate(found.per_member)
     )
     return results[0] if len(results) == 1 else results
+
+
+class _Graph:
+    """One dict of tasks. A chain of delayed calls would copy its graph at every link."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        from dask.highlevelgraph import HighLevelGraph
+
+        self._suffix = uuid.uuid4().hex
+        self._keys = [part.key for part in parts]
+        self._loading: dict[Any, Any] = {}
+        for graph in {id(part.dask): part.dask for part in parts}.values():
+            self._loading.update(graph)
+        self._tasks = dict(self._loading)
+        self._whole = HighLevelGraph({self._suffix: self._tasks}, {self._suffix: set()})
+
+    def add(self, function: Callable[..., Any], *keys: object) -> str:
+        name = getattr(function, "__name__", "result").strip("_")
+        key = f"tensorwise-{name}-{len(self._tasks)}{self._suffix}"
+        self._tasks[key] = (function, *keys)
+        return key
+
+    def add_value(self, value: object) -> str:
+        return self.add(functools.partial(_identity, value))
+
+    def result(self, function: Callable[..., Any], *keys: object) -> Any:
+        from dask.delayed import Delayed
+
+        return Delayed(self.add(function, *keys), self._whole, layer=self._suffix)
+
+    def repeat_after(self, key: str) -> list[Any]:
+        """The partitions, made again once `key` is done, so that none waits in memory for it."""
+        from dask.base import clone_key
+        from dask.delayed import Delayed
+        from dask.graph_manipulation import bind
+
+        last = f"{key}-partitions"
+        loading = Delayed(last, {**self._loading, last: (_identity, self._keys)})
+        # A stand-in for `key`, whose own tasks are here already.
+        made = dict(bind(loading, Delayed(key, {key: None}), seed=key).dask)
+        self._tasks.update({name: task for name, task in made.items() if name != key})
+        return [clone_key(part, key) if part in self._loading else part for part in self._keys]
+
+
+def _identity(value: object) -> object:
+    return value
 
 
 class _Work:
@@ -88,8 +139,8 @@ class _Work:
     def like(self) -> Arguments:
         return {name: to_argument(value) for name, value in self._like.items()}
 
-    def open(self, state: _State) -> _core.Stream:
-        stream = self.job.open(self.like)
+    def open(self, state: _State, beside: _core.Stream | None = None) -> _core.Stream:
+        stream = self.job.open(self.like) if beside is None else beside.fork(0)
         if state is not None:
             stream.restore({name: unflatten(*flat) for name, flat in state.items()})
         return stream
@@ -107,7 +158,7 @@ def _save(stream: _core.Stream) -> _State:
 
 def _split(partitions: Any, job: Job) -> list[Any]:
     from dask.base import is_dask_collection
-    from dask.delayed import delayed
+    from dask.delayed import Delayed, delayed
 
     if (scan := _sources.as_scan(partitions)) is not None:
         partitions = list(_split_files(scan)) or [scan]
@@ -115,7 +166,9 @@ def _split(partitions: Any, job: Job) -> list[Any]:
         fields = _sources.read(partitions._meta, job.reading)
         wanted = _sources.columns_for(job.reading.names, next(fields), map(str, partitions.columns))
         partitions = partitions[[name for name in partitions.columns if str(name) in wanted]]
-    if hasattr(partitions, "to_delayed"):
+    if isinstance(partitions, Delayed):
+        partitions = [partitions]
+    elif hasattr(partitions, "to_delayed"):
         partitions = list(partitions.to_delayed())
     if not isinstance(partitions, list | tuple):
         raise TypeError(
@@ -130,14 +183,15 @@ def _split(partitions: Any, job: Job) -> list[Any]:
 def _split_files(scan: Scan) -> Iterator[Scan]:
     for fragment in scan.files.get_fragments():
         if not hasattr(fragment, "row_groups"):
-            yield Scan(fragment, scan.schema)
+            yield dataclasses.replace(scan, files=fragment)
             continue
         rows = itertools.accumulate((group.num_rows for group in fragment.row_groups), initial=0)
         places = zip(
             (start // _PARTITION_ROWS for start in rows), fragment.row_groups, strict=False
         )
         for _, run in itertools.groupby(places, operator.itemgetter(0)):
-            yield Scan(fragment.subset(row_group_ids=[group.id for _, group in run]), scan.schema)
+            some = fragment.subset(row_group_ids=[group.id for _, group in run])
+            yield dataclasses.replace(scan, files=some)
 
 
 def _find_types(job: Job, parts: list[Any]) -> _Work:
@@ -191,24 +245,22 @@ def _add_counts(a: _Count, b: _Count) -> _Count:
     return a[0] + b[0], a[1] + b[1]
 
 
-def _run(
-    work: _Work, state: _State, start: _Count, part: object
-) -> tuple[_State, list[NestedTensor | None]]:
+def _run(work: _Work, state: _State, start: _Count, part: object) -> list[Any]:
+    """The fork's state, and then each result."""
     job, like = work.job, work.like
     stream = work.open(state).fork(start[1])
     no_members = job.add(stream, like, like)
     batches = map(job.arguments, _read(job, part, start[0]))
     results = [job.add(stream, like, batch) for batch in batches if count_rows(batch) > 0]
     joined = join(results or [no_members])
-    return _save(stream), [
-        None if each is None else NestedTensor(each.to("cpu")) for each in joined
-    ]
+    here = (None if each is None else NestedTensor(each.to("cpu")) for each in joined)
+    return [_save(stream), *here]
 
 
 def _merge(work: _Work, first: _State, *later: _State) -> _State:
     stream = work.open(first)
     for state in later:
-        stream.merge(work.open(state))
+        stream.merge(work.open(state, stream))
     return _save(stream)
 
 

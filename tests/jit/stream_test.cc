@@ -12,7 +12,7 @@ using testing::HasSubstr;
 Named BatchOf(const Named& all, int64_t begin, int64_t end) {
   Named batch;
   for (const auto& [name, value] : all) {
-    batch.emplace(name, value.is_nested() ? Must(value.nested().Range(begin, end)) : value);
+    if (value.is_nested()) batch.emplace(name, Must(value.nested().Range(begin, end)));
   }
   return Moved(batch, TestDevice());
 }
@@ -105,7 +105,10 @@ TEST(StreamTest, GivesWhatOneCallGives) {
     if (!on_gpu && !TestDevice().is_cpu()) continue;
     SCOPED_TRACE(source);
     const Named& all = StreamArguments();
-    const Function function = CompileThere(source);
+    Function function = CompileThere(source);
+    if (std::ranges::count(function.parameters(), "w") > 0) {
+      function = Must(function.Bind({{"w", Moved(all.at("w"), TestDevice())}}));
+    }
     const std::string expected = Shown(Must(Compile(source)).Run(ArgumentsOf(all)));
     EXPECT_EQ(Must(Stream::Open(function, ArgumentsOf(BatchOf(all, 0, 1)))).passes(), passes);
     for (const Ints& cuts : {Ints{8}, Ints{0, 2, 2, 3, 7, 8, 8}, Ints{1, 2, 3, 4, 5, 6, 7, 8}}) {
@@ -136,10 +139,11 @@ TEST(StreamTest, RefusesMisuseAndGoesOn) {
     return status.ok() ? absl::StatusOr<int>(0) : std::move(status);
   };
   ExpectRefusals({
-      {Stream::Open(Must(Compile("x")), {{"x", 1}}), "a stream needs a nested argument"},
+      {Stream::Open(Must(Compile("x")), {{"x", 1}}), "bind the shared one x first"},
+      {Stream::Open(Must(Compile("1")), {}), "a stream needs a nested argument"},
       {Stream::Open(centre, {}), "no argument is given for 'x'"},
       {stream.Add({{"x", Counting({1}, {2})}}),
-       "in the batch from member 2: x is nested int64[*, 2] but was nested int64[*]"},
+       "in the batch from member 2: x is int64[*, 2] but was int64[*]"},
       {stream.Finish(), "only 0 of the stream's 2 passes have ended"},
       {stream.Fork(-1), "a fork cannot start at member -1"},
       {of(Must(stream.Fork(1)).EndPass()), "this fork lacks the first 1 members"},

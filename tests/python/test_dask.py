@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import weakref
 from pathlib import Path
 
 import dask
@@ -81,6 +82,26 @@ def test_a_worker_is_killed_mid_run(client, table, tmp_path):
     assert int(victim.read_text()) in workers
 
 
+def test_partitions_do_not_wait_in_memory_for_a_second_pass():
+    alive, most = [], [0]
+
+    def load(index):
+        alive.append(weakref.ref(values := np.full(3, float(index))))
+        most[0] = max(most[0], sum(ref() is not None for ref in alive))
+        return tw.from_lengths(values, [3])
+
+    parts = [dask.delayed(load)(index) for index in range(40)]
+    with dask.config.set(scheduler="sync"):
+        assert tw.dask.apply("batch_sum(sum(x) > batch_mean(sum(x)))", parts).compute() == 20
+    assert most[0] < 10
+
+
+def test_columns_and_defaults_travel(client, table):
+    f = tw.tensorwise(lambda x, k=2: tw.batch_sum(tw.sum(x) * k))
+    parts = [tw.columns(table), dask.delayed(tw.columns)(table)]
+    assert tw.dask.apply(f, parts).compute() == 2 * f(table)
+
+
 def test_errors_count_from_the_start(client):
     kind = pa.list_(pa.list_(pa.int64()))
     parts = [pa.array([[[1], [2]]] * 10, kind), pa.array([[[1], []], None], kind)]
@@ -95,6 +116,7 @@ def test_bad_partitions(table):
         for partitions, error, message in [
             (table, TypeError, "a Dask collection or a list, not Table"),
             ([table.to_reader()], TypeError, "read more than once"),
+            ([[table.to_reader()]], TypeError, "read more than once"),
             ([], ValueError, "no batches"),
         ]:
             with pytest.raises(error, match=message):

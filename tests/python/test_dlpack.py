@@ -108,9 +108,10 @@ def test_read_only_stays_so():
     assert not taken(Legacy(array)).flags.writeable
     array.flags.writeable = False
     assert not taken(Foreign(array)).flags.writeable
-    assert not np.from_dlpack(ours(array)).flags.writeable
+    assert not np.from_dlpack(ours(array), copy=False).flags.writeable
+    assert not np.shares_memory(np.from_dlpack(ours(array)), array)
     with pytest.raises(BufferError, match="read-only"):
-        ours(array).__dlpack__()
+        ours(array).__dlpack__(copy=False)
 
 
 def test_export_options():
@@ -141,7 +142,7 @@ def test_owners_live_as_long_as_their_last_user(form):
     array = np.arange(3.0)
     alive = weakref.ref(array)
     imported = ours(form(array))
-    users = [np.from_dlpack(Foreign(imported)), imported.__dlpack__(max_version=(1, 0))]
+    users = [np.from_dlpack(Foreign(imported)), imported.__dlpack__(max_version=(1, 0), copy=False)]
     del array, imported
     users.pop(0)
     assert alive() is not None

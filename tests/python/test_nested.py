@@ -167,6 +167,7 @@ def test_other_constructors():
         ([[], [[1, 2]]], "int64", (None, 2)),
         ([np.ones((1, 3), np.float32), [], [[1, 2, 3]]], "float32", (None, 3)),
         ([1, 2.5], "float64", ()),
+        ([[2**63 + 1], [1]], "uint64", (None,)),
         ([[], []], "float64", (None,)),
         ([], "float64", (None,)),
     ],
@@ -181,6 +182,7 @@ def test_dtype_casts():
     assert tw.nested([[1], np.ones(2)], dtype=np.float32).dtype == np.float32
     assert tw.nested([], dtype=int).dtype == np.int64
     assert tw.nested(tw.nested([[1.5]]), dtype="int8").tolist() == [[1]]
+    assert tw.nested([np.array([300.0]), np.array([1])], dtype="int8").tolist() == [[127], [1]]
 
 
 def test_bfloat16_comes_out_as_a_tensor():
@@ -192,6 +194,8 @@ def test_bfloat16_comes_out_as_a_tensor():
     np.testing.assert_array_equal(values, np.float32([1, 256, 3]), strict=True)
     assert tw.from_lengths(values, [3]).tolist() == [[1, 256, 3]]
     assert pickle.loads(pickle.dumps(x)).tolist() == x.tolist()
+    assert tw.nested([x[1], []]).tolist() == [[3], []]
+    assert float(tw.eval("batch_max(max(x))", x=x)) == 256
 
 
 def test_is_an_array_if_the_shapes_agree():
@@ -208,6 +212,7 @@ def test_groups_survive_a_call():
     text = tw.nested([[1, 2], [3], [4, 5]]).with_groups([0, 2, 2, 3])
     sums = tw.eval("sum(x)", x=text)
     assert sums.tolist() == [[3, 3], [], [9]]
+    assert tw.nested(text, ragged=0).tolist() == text.tolist()
     assert tw.eval("sum(x)", x=sums.groups_as_members()).tolist() == [6, 0, 9]
 
 
@@ -246,6 +251,11 @@ PAIR = tw.nested([[1], [2, 3]])
         (lambda: PAIR[2], IndexError, "member 2 is out of range for 2 members"),
         (lambda: PAIR[[0, -3]], IndexError, "member -3 is out of range"),
         (lambda: PAIR[[True]], IndexError, "a mask of shape"),
+        (lambda: PAIR[True], TypeError, "a bool for each member"),
+        (lambda: PAIR == 1, TypeError, "compare in a program"),
+        (lambda: PAIR != PAIR, TypeError, "compare in a program"),
+        (lambda: bool(PAIR), TypeError, "neither true nor false"),
+        (lambda: tw.nested({1: [2]}), TypeError, "not a mapping"),
         (lambda: PAIR[0, 0], TypeError, "an index picks members"),
         (lambda: PAIR[0.5], TypeError, "integer"),
         (lambda: PAIR.with_values(np.ones(4)), ValueError, "cannot replace"),

@@ -52,6 +52,7 @@ SOURCES = {
     "filtered": lambda table, folder: ds.dataset(folder).filter(ds.field("k") >= 0),
     "chunked table": lambda table, folder: pa.Table.from_batches(table.to_batches(300)),
     "record batches": lambda table, folder: table.to_batches(300),
+    "scanner": lambda table, folder: ds.dataset(folder).scanner(),
     "polars": lambda table, folder: pl.from_arrow(table),
     "pandas": lambda table, folder: [batch.to_pandas() for batch in table.to_batches(300)],
     "mappings": lambda table, folder: mappings(table),
@@ -113,6 +114,17 @@ def test_groups_and_batches_of_unknown_type():
     assert tw.stream("member_index() + len(x)", texts).result().tolist() == [[1, 3], [], [], [3]]
 
 
+def test_a_folder_is_read_in_natural_order_and_its_files_must_agree(tmp_path):
+    for index in range(12):
+        pq.write_table(pa.table({"a": np.float32([index])}), tmp_path / f"part.{index}.parquet")
+    stream = tw.stream("a", tmp_path)
+    assert stream.result().tolist() == stream.result().tolist() == list(range(12))
+    for table, message in [({"a": [1e300]}, "a is double, but float"), ({"b": [1]}, "no column a")]:
+        pq.write_table(pa.table(table), tmp_path / "part.5.parquet")
+        with pytest.raises(ValueError, match=f"part.5.parquet.*{message}"):
+            tw.stream("a", tmp_path).result()
+
+
 def test_no_members(table):
     sums, least = tw.stream("sum(x), batch_min(k)", table[:0]).result()
     assert (len(sums), sums.dtype, least) == (0, np.int64, np.inf)
@@ -139,10 +151,11 @@ def test_bad_streams(table, folder):
         (TWO_PASSES, table.to_reader(), ValueError, "read the data 2 times.*RecordBatchReader"),
         (TWO_PASSES, iter(table.to_batches()), ValueError, "can be read only once"),
         (TWO_PASSES, lambda: once, ValueError, "had 1000 members when it was first read"),
-        ("x", [ints, floats], ValueError, r"from member 1: x is nested float64\[\*\] but was"),
-        ("x + kk", folder, ValueError, "no argument is given for 'kk'"),
+        ("x", [ints, floats], ValueError, r"from member 1: x is float64\[\*\] but was"),
+        ("x + nmae", folder, ValueError, "no argument is given for 'nmae'.*'name'"),
         ("x", [], ValueError, "no batches"),
-        ("x", [{"x": np.ones(2)}], ValueError, "a batch needs a nested argument"),
+        ("x", [{"x": np.ones(2)}], TypeError, "x is dense.*from_stacked"),
+        ("x * k", [{"x": ints, "k": 2}], TypeError, "k is dense.*bind"),
         ("x", [np.ones(2)], TypeError, "a batch is a table, a mapping or a nested tensor"),
         ("x", 3, TypeError, "cannot read batches from int"),
         ("x", folder / "absent", FileNotFoundError, "absent"),

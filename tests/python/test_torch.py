@@ -136,3 +136,8 @@ def test_owners_live_as_long_as_their_last_user():
     del user
     gc.collect()
     assert alive() is None
+
+
+def test_tracing_a_torch_function_says_what_to_write():
+    with pytest.raises(TypeError, match="torch.mean cannot be traced; use NumPy's"):
+        tw.tensorwise(lambda x: torch.mean(x))

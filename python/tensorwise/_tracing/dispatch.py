@@ -49,7 +49,11 @@ def translate(label: str, translation: Translation, arguments: Any, options: dic
     if "out" in options:
         refuse(f"{label} with `out`", "use the result, as in `a = a + b` for `a += b`")
     for key in options.keys() - signature.parameters.keys():
-        advice = "use a mask, as in x[m], or np.where" if key == "where" else "leave it out"
+        advice = {
+            "where": "use a mask, as in x[m], or np.where",
+            "dim": "write `axis`",
+            "keepdim": "write `keepdims`",
+        }.get(key, "leave it out")
         refuse(f"{label} with `{key}`", advice)
     try:
         given = signature.bind(*arguments, **options).arguments

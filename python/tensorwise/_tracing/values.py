@@ -155,6 +155,12 @@ class Array(Symbol):
             node.name = variable_holding(self, user_frame().f_locals)
         return node
 
+    @classmethod
+    def __torch_function__(cls, function: Any, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError(
+            f"torch.{function.__name__} cannot be traced; use NumPy's function, or that of tw"
+        )
+
     def _attribute(self, name: str) -> Node:
         return record("{:ATOM}." + name, self._use())
 
