@@ -98,12 +98,14 @@ class Contraction {
     Dims from = builder_[node].shape;
     AxisList distinct;
     AxisList axes(labels.size(), -1);
-    auto is_one = [&](size_t k) { return from[k].IsOne() || extents_[labels[k]].IsOne(); };
-    bool is_view = true;
+    bool has_diagonal = false;
+    LabelSet ones = 0;
+    for (size_t k = 0; k < labels.size(); ++k) ones |= from[k].IsOne() ? SetOf({labels[k]}) : 0;
     for (size_t k = 0; k < labels.size(); ++k) {
-      if (!is_one(k)) from[k] = extents_[labels[k]];
-      if (is_one(k) || std::ranges::count(distinct, labels[k])) {
-        is_view &= from[k].IsOne();
+      from[k] = Has(ones, labels[k]) ? Dim::Fixed(1) : extents_[labels[k]];
+      if (from[k].IsOne()) continue;
+      if (std::ranges::count(distinct, labels[k])) {
+        has_diagonal = true;
       } else {
         axes[k] = static_cast<int>(distinct.size());
         distinct.push_back(labels[k]);
@@ -111,14 +113,14 @@ class Contraction {
     }
     node = builder_.BroadcastTo(node, from);
     const Dims shape = ShapeOf(distinct);
-    if (is_view) return {builder_.View(node, shape, axes), distinct};
+    if (!has_diagonal) return {builder_.View(node, shape, axes), distinct};
     std::vector<GatherIndex> indices;
     for (size_t k = 0; k < labels.size(); ++k) {
       if (axes[k] >= 0) continue;
-      indices.push_back(
-          is_one(k)
-              ? GatherIndex{builder_.Extent(Dim::Fixed(0)), from[k].IsOne()}
-              : GatherIndex{PositionsAlong(builder_, shape, PlaceOf(distinct, labels[k])), true});
+      indices.push_back({from[k].IsOne()
+                             ? builder_.Extent(Dim::Fixed(0))
+                             : PositionsAlong(builder_, shape, PlaceOf(distinct, labels[k])).node,
+                         true});
     }
     return {builder_.Gather(node, shape, axes, indices), distinct};
   }

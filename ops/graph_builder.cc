@@ -126,8 +126,14 @@ NodeId GraphBuilder::View(NodeId operand, Dims shape, AxisList axes) {
   if (shape == source.shape && axes == unmoved) return operand;
   if (source.kind == NodeKind::kView) {
     AxisList through = source.axes;
-    for (int& axis : through) axis = axis < 0 ? -1 : axes[axis];
-    return View(source.operands[0], std::move(shape), std::move(through));
+    // A ragged axis that must have length 1 cannot be left out but by way of a fixed one.
+    bool merges = true;
+    for (int& axis : through) {
+      if (axis < 0) continue;
+      axis = axes[axis];
+      merges &= axis >= 0;
+    }
+    if (merges) return View(source.operands[0], std::move(shape), std::move(through));
   }
   return Add({.kind = NodeKind::kView,
               .dtype = source.dtype,

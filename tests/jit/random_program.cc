@@ -88,7 +88,8 @@ struct Expression {
 
 class Generator {
  public:
-  explicit Generator(std::mt19937_64& random) : random_(random), structured_(!OneIn(3)) {}
+  explicit Generator(std::mt19937_64& random)
+      : random_(random), contracting_(std::mt19937_64(random)() % 4 == 0), structured_(!OneIn(3)) {}
 
   RandomProgram Program() {
     std::string keeps;
@@ -143,6 +144,7 @@ class Generator {
     }
     if (depth <= 0) return MakeLeaf(shape);
     if (structured_ && OneIn(2)) return Structure(shape, depth - 1);
+    if (contracting_ && OneIn(3)) return Contract(shape, depth - 1);
     switch (Draw(random_, 0, 9)) {
       case 0:
         return Map(Make(shape, depth - 1));
@@ -265,6 +267,51 @@ class Generator {
     return {
         fmt::format("float32({}({} > 1, {}))", Pick({"any", "all", "count_nonzero"}), a.text, axes),
         count};
+  }
+
+  // An einsum of two or three operands, or `@` where that says the same.
+  Expression Contract(const std::string& shape, int depth) {
+    std::string whole = shape;
+    std::string labels = std::string("ijkl").substr(0, shape.size());
+    const std::string result = labels;
+    double count = 1;
+    for (const char label : std::string_view(OneIn(4) ? "st" : "s")) {
+      const int64_t axis = AddAxis(whole);
+      if (axis < 0) return Make(shape, depth);
+      labels.insert(axis, 1, label);
+      count *= static_cast<double>(ExtentOf(whole[axis]));
+    }
+    std::vector<std::string> terms(OneIn(4) ? 3 : 2);
+    const bool is_matmul =
+        terms.size() == 2 && labels.size() <= 3 && result.size() + 1 == labels.size() && OneIn(2);
+    if (is_matmul) {
+      const int64_t rows = result.size() == 1 ? Draw(random_, 0, 1) : std::ssize(result) / 2;
+      terms = {result.substr(0, rows) + "s", "s" + result.substr(rows)};
+    } else {
+      for (const char label : labels) {
+        const int64_t owners = Draw(random_, 1, (1 << terms.size()) - 1);
+        for (size_t k = 0; k < terms.size(); ++k) {
+          if (owners >> k & 1) terms[k].insert(Draw(random_, 0, std::ssize(terms[k])), 1, label);
+        }
+      }
+    }
+    std::vector<std::string> texts;
+    Expression product{"", count};
+    for (std::string axes : terms) {
+      for (char& axis : axes) axis = whole[labels.find(axis)];
+      const Expression a = Make(axes, depth);
+      texts.push_back(a.text);
+      product = {"", product.size * a.size,
+                 product.error * (a.size + a.error) + product.size * a.error};
+    }
+    if (product.size > 1e9) return Make(shape, depth);
+    product.text = is_matmul ? fmt::format("({} @ {})", texts[0], texts[1])
+                             : fmt::format("einsum('{}->{}', {})", fmt::join(terms, ","), result,
+                                           fmt::join(texts, ", "));
+    // Each term may add a rounding.
+    if (product.error > 0 || product.size >= 0x1p24)
+      product.error += product.size * count * 0x1p-24;
+    return std::move(product).Rounded();
   }
 
   Expression Normalise(const std::string& shape, int depth) {
@@ -444,6 +491,8 @@ class Generator {
   }
 
   std::mt19937_64& random_;
+  // Whether it draws contractions too.
+  const bool contracting_;
   // Whether it draws from selection, control, layout, scans and order too.
   const bool structured_;
   std::map<std::string, std::vector<Expression>> made_;

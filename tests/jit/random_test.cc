@@ -40,7 +40,8 @@ TEST(RandomTest, TheUsualSeedsDrawEveryStructureFunction) {
     if (row.group != kLayout && row.group != kScan && row.group != kOrder) continue;
     EXPECT_TRUE(sources.find(fmt::format("{}(", row.name)) != std::string::npos) << row.name;
   }
-  for (const char* text : {"keep(", "batch_histogram(", " if ", " and ", "x > 0]", "q > 0]"}) {
+  for (const char* text :
+       {"keep(", "batch_histogram(", " if ", " and ", "x > 0]", "q > 0]", " @ ", "einsum("}) {
     EXPECT_TRUE(sources.find(text) != std::string::npos) << text;
   }
 }

@@ -76,6 +76,8 @@ ON_MATRICES = [
     "np.swapaxes(x, 0, 1), np.flip(x), np.flip(x, -1), np.flip(x, (0, 1)), x.take([2, 0], axis=1)",
     "np.expand_dims(x, 1), np.expand_dims(x, -2), np.expand_dims(x, (2, 0)), np.size(x, 0)",
     "np.take_along_axis(x, x.argsort(1), 1), np.zeros_like(x, int), x.reshape(x.shape[::-1])",
+    "x @ WEIGHTS, WEIGHTS @ x.T, np.matmul(x.T, x), x.dot(WEIGHTS), np.dot(2, x), np.vdot(x, x)",
+    "np.outer(x, WEIGHTS), np.einsum('ij, j', x, WEIGHTS, optimize=True), np.einsum('i...', x)",
 ]
 ON_INTEGERS = [
     "x & 3, 5 | x, x ^ x[0], x << 2, 1 << abs(x), x >> 1, (x | 1) & 6, x | (1 & x), ~x, x // 2",
@@ -374,9 +376,9 @@ def test_says_what_to_write_instead(body, advice):
         tw.tensorwise(function_of(body))
 
 
-def test_matmul_is_left_to_the_language():
-    assert "x @ w" in tw.tensorwise(lambda x, w: x @ w).source
-    assert "WEIGHTS @ x" in tw.tensorwise(lambda x: WEIGHTS @ x).source
+def test_einsum_of_the_package_is_traced():
+    gram = tw.tensorwise(lambda x: tw.einsum("i,i", x, x) + tw.dot(x, x))
+    assert gram(tw.nested(RAGGED)).tolist() == [0, 32, 100, 188]
 
 
 def test_refuses_what_cannot_be_a_function():
