@@ -1,0 +1,114 @@
+// Products that are large enough for register tiles, at the edges of tiles, panels, slabs and
+// blocks. The data are whole numbers, so that every order of summing gives the same result.
+#include "tensorwise/tests/jit/harness.h"
+
+namespace tensorwise {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+// `x`, `q` and `t` have the lengths `n`, and `y` and `k` the lengths `m`.
+Named TileArguments(const Ints& n, const Ints& m, Guard guard = Guard::kAfter) {
+  std::mt19937_64 random(n.size());
+  const Source whole = WholeNumbers(random, -2, 2);
+  const int64_t members = std::ssize(n);
+  return {
+      {"x", MakeNested(DType::kFloat32, {kRagged, 11}, {n}, whole, guard)},
+      {"y", MakeNested(DType::kFloat32, {kRagged, 11}, {m}, whole, guard)},
+      {"q", MakeNested(DType::kFloat32, {kRagged, 2, 9}, {n}, whole, guard)},
+      {"k", MakeNested(DType::kFloat32, {kRagged, 2, 9}, {m}, whole, guard)},
+      {"t", MakeNested(DType::kInt64, {kRagged}, {n}, WholeNumbers(random, 0, 10), guard)},
+      {"u",
+       Must(NestedTensor::FromStacked(MakeTensor(DType::kFloat32, {members, 261}, whole, guard)))},
+      {"W", MakeTensor(DType::kFloat32, {11, 70}, whole, guard)},
+      {"V", MakeTensor(DType::kFloat32, {18, 261}, whole, guard)},
+      {"H", MakeTensor(DType::kBFloat16, {16, 11}, whole, guard)}};
+}
+
+struct TileCase {
+  std::string source;
+  // Whether it is worth the emulator's time, and each narrower target's.
+  bool everywhere = false;
+};
+
+const std::vector<TileCase>& TileCases() {
+  static const auto& cases = *new std::vector<TileCase>{
+      {"relu(x @ W + W[0]), x @ H.T, float64(x) @ W, u @ V.T, x.T @ x", true},
+      {"s = einsum('ihd,jhd->hij', q, k); einsum('hij,jhd->ihd', s - max(s, -1)[..., None], k)",
+       true},
+      {"x @ y.T, einsum('ihd,jhd->hij', q, k), float64(y) @ x.T"},
+      {"h = (x - max(x, 1)[:, None]) @ W; (h * (x @ (W + 1))) @ W.T + x, h.reshape(len(x), 7, 10)"},
+      {"s = x @ y.T; sum(s), max(s, 1), sum(s, 0), argmax(s, 1), (s * (s > 1)) @ y"},
+      {"sum(einsum('ihd,jhd->ihj', q, k), (1, 2)), einsum('ihd,hde->ihe', q, V.reshape(2, 9, "
+       "261))"},
+      {"batch_sum(x.T @ (x @ W)), batch_histogram(x @ W, 4, -8, 8), W.T @ W, W.T @ x.T"},
+      {"sum(x, 0) @ W + member_index(), (u @ V.T) @ V, einsum('ihd,hde', q, V.reshape(2, 9, 261))"},
+      {"W.T[t] @ W + arange(len(t))[:, None], x[x[:, 0] > 0] @ W[:, ::-3], x @ (y - sum(y, 0)).T"},
+      {"keep(len(x) > 1); x[1:] @ W if len(y) > 1 else x @ W, cumsum(x @ W, 0)"},
+  };
+  return cases;
+}
+
+TEST(TileTest, AgreesWithTheInterpreter) {
+  const bool on_cpu = TestDevice().is_cpu();
+  const Named few = TileArguments({7, 0, 1, 20}, {17, 3, 0, 1}, Guard::kBefore);
+  for (const auto& [source, everywhere] : TileCases()) {
+    if (!on_cpu && !everywhere) continue;
+    EXPECT_TRUE(ExpectAgrees(source, few, {}, CpuTarget::kHost, Guard::kBefore));
+    if (!on_cpu) continue;
+    EXPECT_TRUE(ExpectAgrees(source, TileArguments({263, 5}, {9, 258})));
+    EXPECT_TRUE(ExpectAgrees(source, TileArguments(Ints(67, 1), Ints(67, 2))));
+    for (const TestTarget& target : HostTargets()) {
+      EXPECT_TRUE(!everywhere || ExpectAgrees(source, few, {}, target.target)) << target.name;
+    }
+  }
+}
+
+TEST(TileTest, AnIndexInEitherOperandIsChecked) {
+  const Named named = TileArguments({3, 40}, {2, 2});
+  EXPECT_FALSE(ExpectAgrees("W.T[t + 60 * member_index()] @ W", named));
+  EXPECT_FALSE(ExpectAgrees("x @ W[:, t + 60 * member_index()]", named));
+}
+
+TEST(TileTest, BoundOperandsArePackedOnceAndChangeNoBit) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  std::mt19937_64 random(1);
+  const Source real = Fractions(random, -1, 1);
+  const Named batch = {{"x", MakeNested(DType::kFloat32, {kRagged, 300}, {{150, 0, 49}}, real)}};
+  const Named weights = {{"A", MakeTensor(DType::kFloat16, {70, 300}, real)},
+                         {"B", MakeTensor(DType::kFloat32, {300, 21}, real)}};
+  Named all = batch;
+  all.insert(weights.begin(), weights.end());
+  const char* const source = "gelu(x @ A.T), sum(x, 0) @ (2 * B), x.T @ x";
+  const Function free = CompileThere(source);
+  const Function bound = Must(free.Bind(ArgumentsOf(weights)));
+  EXPECT_THAT(Must(bound.Explain(ArgumentsOf(batch))).plan, HasSubstr("packed once"));
+  EXPECT_THAT(Must(free.Explain(ArgumentsOf(all))).plan, Not(HasSubstr("packed once")));
+  const std::vector<Value> wanted = Must(free.Run(ArgumentsOf(all)));
+  for (int call = 0; call < 2; ++call) {
+    const std::vector<Value> got = Must(bound.Run(ArgumentsOf(batch)));
+    for (size_t i = 0; i < got.size(); ++i) {
+      EXPECT_TRUE(BytesOf(got[i].values()) == BytesOf(wanted[i].values())) << "result " << i;
+    }
+  }
+  ExpectSameBitsAtAnyThreads(source, all);
+}
+
+TEST(TileTest, MapsAreFusedAndScoresAreNeverStored) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  const Named named = TileArguments({1}, {1});
+  auto explain = [&](const char* source) {
+    return Must(CompileThere(source).Explain(ArgumentsOf(named)));
+  };
+  EXPECT_EQ(explain("gelu(layer_norm(x) @ W + W[0])").launches, 1);
+  // Its two readers share one product.
+  EXPECT_EQ(explain("h = x @ W; h - mean(h, 0)").launches, 2);
+  const Explanation attention = explain("softmax(x @ y.T) @ y");
+  EXPECT_EQ(attention.launches, 1);
+  EXPECT_THAT(attention.plan, Not(HasSubstr("n0*n")));
+  EXPECT_THAT(attention.plan, testing::ContainsRegex("in tiles(.|\n)*in tiles"));
+}
+
+}  // namespace
+}  // namespace tensorwise
