@@ -270,7 +270,10 @@ Object Reshape(const OpCall& call) {
       if (std::exchange(unknown, shape.size())) Refuse("only one extent can be -1");
       continue;
     }
-    const bool is_extent = builder[extent].kind == NodeKind::kExtent;
+    const bool is_extent =
+        builder[extent].kind == NodeKind::kExtent || std::ranges::any_of(from, [&](Dim dim) {
+          return builder.graph().LengthOf(dim) == extent.node;
+        });
     shape.push_back(builder.DimOf(
         is_extent ? extent : Checked(extent, extent >= 0, extent, "an extent cannot be {}"),
         "a reshape"));

@@ -58,6 +58,7 @@ TEST(ProgramTest, NumbersFollowPython) {
            {"a, b = (1, 2, 3, 4)[::-2]; a * 10 + b", 42},
            {"sum(arange(10)[-10**30:10**30:4])", 12},
            {"concatenate([arange(4).reshape(2, 2).T, 7], None)[1]", 2},
+           {"a = arange(6).reshape(2, 3)[arange(2) > 5]; a.reshape(len(a), -1).shape[1]", 3},
            {"(float16(arange(2) + 300) * 300)[0] / 300", 300},
            {"np.sum(arange(5)) + arange(2, 9, 3).max()", 18},
        }) {
