@@ -5,10 +5,11 @@ if(NOT TENSORWISE_HAS_CUDA)
 endif()
 
 tensorwise_part(tensorwise_cuda
-  backend.cc combine.cc compiler.cc context.cc dlpack.cc driver.cc emitter.cc exchange.cc
-  executor.cc kernel.cc module.cc schedule.cc stream_scope.cc team_nest.cc work.cc
+  backend.cc combine.cc compiler.cc context.cc cublas.cc dlpack.cc driver.cc emitter.cc exchange.cc
+  executor.cc kernel.cc library.cc module.cc row_blocks.cc schedule.cc stream_scope.cc team_nest.cc
+  tiles.cc work.cc
   routines/runner.cc routines/source.cc)
-# Only the toolkit's headers are needed: NVRTC and the driver are opened at run time.
+# Only the toolkit's headers are needed: NVRTC, cuBLAS and the driver are opened at run time.
 target_include_directories(tensorwise_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_include_directories(tensorwise_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tensorwise_cuda PRIVATE ${CMAKE_DL_LIBS})

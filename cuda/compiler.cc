@@ -30,23 +30,9 @@ struct Nvrtc : Library {
   TW_IMPORT(nvrtcGetCUBIN);
 };
 
-absl::StatusOr<const Nvrtc*> OpenNvrtc() {
-  const std::string name = fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000);
-  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
-    handle = dlopen((TENSORWISE_NVRTC_FOLDER "/" + name).c_str(), RTLD_NOW | RTLD_LOCAL);
-  }
-  if (handle == nullptr) {
-    return absl::UnavailableError(
-        fmt::format("the CUDA toolkit's {} was not found; put it on LD_LIBRARY_PATH", name));
-  }
-  const Nvrtc* nvrtc = new Nvrtc(handle);
-  if (nvrtc->missing.empty()) return nvrtc;
-  return absl::UnavailableError(fmt::format("{} lacks {}", name, nvrtc->missing));
-}
-
 const absl::StatusOr<const Nvrtc*>& GetNvrtc() {
-  static const auto& nvrtc = *new absl::StatusOr<const Nvrtc*>(OpenNvrtc());
+  static const auto& nvrtc = *new absl::StatusOr<const Nvrtc*>(
+      OpenInToolkit<Nvrtc>(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000)));
   return nvrtc;
 }
 

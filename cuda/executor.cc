@@ -97,8 +97,11 @@ class Launcher {
     if (buffer.storage == Storage::kPartial)
       return call_.arrays[buffer.array.index].bytes / SizeOf(buffer.dtype);
     const RaggedAxis* axis = AxisOf(buffer.size);
-    return SaturatingProduct(buffer.size.factor * (buffer.lanes > 1 ? kThreadLanes : 1),
-                             axis != nullptr ? axis->max_length() : 1);
+    const int64_t size =
+        SaturatingProduct(buffer.size.factor * (buffer.lanes > 1 ? kThreadLanes : 1),
+                          axis != nullptr ? axis->max_length() : 1);
+    if (!HasRows(buffer)) return size;
+    return SaturatingProduct(RoundUp(std::min(size, INT64_MAX / 2), kThreadLanes), kBlockRows);
   }
 
   int64_t SlotBytes(const jit::Buffer& buffer, int64_t blocks) const {

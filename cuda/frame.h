@@ -15,6 +15,11 @@ inline constexpr int kWarpShift = 5;
 inline constexpr int kWarpThreads = 1 << kWarpShift;
 // The neighbouring elements that a thread takes together: a quad.
 inline constexpr int kThreadLanes = 4;
+// The rows that a team takes through a product's tiles together.
+inline constexpr int kBlockRows = 16;
+
+// Whether a team's slot of a buffer has a part for each of those rows, each of whole quads.
+inline bool HasRows(const jit::Buffer& buffer) { return buffer.for_each_row && buffer.lanes == 1; }
 
 // A block's teams are of one size, so the last of each size may have idle ones.
 constexpr int64_t BlocksFor(int64_t teams, int shift) {

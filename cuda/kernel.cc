@@ -127,13 +127,20 @@ class ItemWriter : KernelParts {
         const Register moved = Select(item_.split, Slot(id, item_.place) - AddressInMember(id), 0);
         cursor_.Redirect(id, builder.Word(BufferWord(launch, id)) + moved);
       }
-      const int64_t length = schedule.blind ? schedule.cuts[0].chunk_length : stage.chunk_length;
+      const int64_t length = schedule.blind ? schedule.cuts[0].chunk_length : ChunkLengthOf(stage);
       const Register extent = schedule.blind
                                   ? cursor_.Start(stage.extent, Word(kBlindMembersWord)) -
                                         cursor_.Start(stage.extent, item_.member)
                                   : cursor_.Extent(stage.extent);
-      const Register begin = item_.chunk * length;
-      const std::vector<Register> totals = nest_.RunSweep(begin, AtMost(extent, begin + length));
+      Register chunk = item_.chunk;
+      Register part;
+      if (const int64_t parts = PartsOf(launch, stage); parts > 1) {
+        chunk = item_.chunk / builder.Integer(parts);
+        part = item_.chunk - chunk * parts;
+      }
+      const Register begin = chunk * length;
+      const std::vector<Register> totals =
+          nest_.RunSweep(begin, AtMost(extent, begin + length), part);
       const std::vector<const jit::Action*> reductions =
           ActionsOf(stage.sweep().body, jit::ActionKind::kReduce);
       for (size_t i = 0; i < totals.size(); ++i)

@@ -3,7 +3,11 @@
 
 #include <dlfcn.h>
 
+#include <memory>
 #include <string>
+
+#include "absl/status/statusor.h"
+#include "tensorwise/nested/status.h"
 
 // The toolkit's headers make many names macros for a later symbol, such as `cuMemFree_v2`. Going
 // through them pins each function to the version whose signature was compiled.
@@ -29,5 +33,16 @@ struct Library {
   // A function that the library lacks, if any.
   std::string missing;
 };
+
+// Looks where the loader does, and then in the toolkit that this was built with.
+absl::StatusOr<void*> FindInToolkit(const std::string& name);
+
+template <typename Table>
+absl::StatusOr<const Table*> OpenInToolkit(const std::string& name) {
+  TW_ASSIGN_OR_RETURN(void* const handle, FindInToolkit(name));
+  auto table = std::make_unique<const Table>(handle);
+  if (table->missing.empty()) return table.release();
+  return absl::UnavailableError(fmt::format("{} lacks {}", name, table->missing));
+}
 
 }  // namespace tensorwise::cuda

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "tensorwise/cuda/frame.h"
+#include "tensorwise/jit/plan/tiling.h"
 
 namespace tensorwise::cuda {
 namespace {
@@ -113,20 +114,23 @@ void FindDemands(const Launch& launch, const Stage& stage, Schedule& schedule) {
   auto add = [](auto& list, const auto& item) {
     if (!std::ranges::count(list, item)) list.push_back(item);
   };
-  int64_t chunk_length = stage.chunk_length;
-  if (schedule.blind) {
+  int64_t chunk_length = ChunkLengthOf(stage);
+  if (schedule.blind && stage.sweep().tiling != jit::Tiling::kRows) {
     chunk_length = stage.sweep().lanes == 1 ? std::max<int64_t>(1, chunk_length / kBlindRowsDivisor)
                    : stage.sweep().body.loops.empty() ? kBlindTurn
                                                       : kBlindTurn / 2;
   }
-  if (schedule.blind || !stage.extent.IsFixedAtMost(chunk_length)) {
-    add(schedule.cuts, Cut{stage.extent, chunk_length});
+  const int64_t parts = PartsOf(launch, stage);
+  if (schedule.blind || parts > 1 || !stage.extent.IsFixedAtMost(chunk_length)) {
+    add(schedule.cuts, Cut{stage.extent, chunk_length, parts});
   }
   ForEachBody(stage.body, [&](const Body& body, Nest nest) {
     if (nest.empty() || nest.back()->lanes == 1) return;
     const jit::Loop& loop = *nest.back();
-    // A turn that holds loops of its own is enough for a thread.
+    // A turn that holds loops of its own is enough for a thread. A quad of columns has two tiles.
+    const bool tiled = loop.tiling == jit::Tiling::kColumns && nest.size() > 1;
     const int each_shift = body.loops.empty()                   ? kTurnShift
+                           : tiled                              ? 1
                            : TakesQuads(launch, schedule, loop) ? kTurnShift - 1
                                                                 : 0;
     add(schedule.demands,
@@ -141,6 +145,22 @@ void FindDemands(const Launch& launch, const Stage& stage, Schedule& schedule) {
 int Demand::ShiftFor(int64_t length) const {
   const int64_t most = std::clamp<int64_t>(length, 1, chunk_length);
   return std::min<int>(kWarpShift, std::bit_width(static_cast<uint64_t>(most - 1) >> each_shift));
+}
+
+int64_t ChunkLengthOf(const Stage& stage) {
+  return stage.sweep().tiling == jit::Tiling::kRows ? kBlockRows : stage.chunk_length;
+}
+
+int64_t PartsOf(const Launch& launch, const Stage& stage) {
+  const jit::Loop& sweep = stage.sweep();
+  if (sweep.tiling != jit::Tiling::kRows || !stage.combined.empty() ||
+      !sweep.body.actions.empty() || sweep.body.loops.size() != 1) {
+    return 1;
+  }
+  const jit::Loop& inner = sweep.body.loops[0];
+  const jit::Size& extent = launch.terms.ExtentOf(inner.variable);
+  const bool parted = sweep.chunked && inner.tiling == jit::Tiling::kNone && extent.IsFixed();
+  return parted ? std::max<int64_t>(extent.factor, 1) : 1;
 }
 
 // A quad that is not aligned is stored an element at a time, at four times the traffic. So a loop

@@ -37,6 +37,8 @@ struct Demand {
 struct Cut {
   jit::Size extent;
   int64_t chunk_length;
+  // So many teams share each chunk, as PartsOf says. Each counts as a chunk of its own.
+  int64_t parts = 1;
 
   friend bool operator==(const Cut&, const Cut&) = default;
 };
@@ -68,6 +70,13 @@ struct Schedule {
 
 // `launch` must outlive the result.
 Schedule MakeSchedule(const jit::Launch& launch);
+
+// How much of a sweep makes a chunk, unless it is blind.
+int64_t ChunkLengthOf(const jit::Stage& stage);
+
+// If all that a sweep's rows do is one loop round tiles, with turns that need nothing of each
+// other, as over attention's heads, a team takes each turn. This is their number, or else 1.
+int64_t PartsOf(const jit::Launch& launch, const jit::Stage& stage);
 
 // Whether a thread takes a vector loop a quad at a time, or else an element at a time.
 bool TakesQuads(const jit::Launch& launch, const Schedule& schedule, const jit::Loop& loop);

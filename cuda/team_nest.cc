@@ -18,9 +18,10 @@ constexpr int kCostliestTwice = 24;
 
 }  // namespace
 
-std::vector<Register> TeamNest::RunSweep(Register begin, Register end) {
+std::vector<Register> TeamNest::RunSweep(Register begin, Register end, Register part) {
   begin_ = begin;
   end_ = end;
+  part_ = part;
   std::vector<Register> totals = RunInnerLoop(stage_->sweep());
   const std::vector<const Action*> reductions =
       ActionsOf(stage_->sweep().body, ActionKind::kReduce);
@@ -28,14 +29,21 @@ std::vector<Register> TeamNest::RunSweep(Register begin, Register end) {
   return totals;
 }
 
+std::pair<Register, Register> TeamNest::RangeOf(const Loop& loop) {
+  if (loop.chunked) return {begin_, end_};
+  if (jit::Exists(part_) && &loop == stage_->sweep().body.loops.data()) return {part_, part_ + 1};
+  return {builder_.Integer(0), cursor_.Extent(launch_.terms.ExtentOf(loop.variable))};
+}
+
 std::vector<Register> TeamNest::RunInnerLoop(const Loop& loop) {
+  // ForRows has put its totals in place.
+  if (std::ranges::count(done_, &loop)) return {};
   bool shares_stores = false;
   ForEachBody(loop.body, [&](const jit::Body& body, absl::Span<const Loop* const>) {
     for (const Action& action : body.actions)
       shares_stores |= !split_ && schedule_.reread.contains(action.buffer);
   });
-  const Register begin = loop.chunked ? begin_ : builder_.Integer(0);
-  const Register end = loop.chunked ? end_ : cursor_.Extent(launch_.terms.ExtentOf(loop.variable));
+  const auto [begin, end] = RangeOf(loop);
 
   // Some thread may still be reading what an earlier turn of an outer loop stored.
   if (shares_stores && !nest_.empty()) team_.Barrier();
@@ -47,7 +55,8 @@ std::vector<Register> TeamNest::RunInnerLoop(const Loop& loop) {
   return totals;
 }
 
-void TeamNest::ForTurns(const Loop& /*loop*/, Register begin, Register end, jit::Turn turn) {
+void TeamNest::ForTurns(const Loop& loop, Register begin, Register end, jit::Turn turn) {
+  if (loop.tiling == jit::Tiling::kRows) return ForRowBlocks(loop, begin, end, turn);
   builder_.Loop(begin, end, 1, [&](Register index) { turn(index, {}); });
 }
 

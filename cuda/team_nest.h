@@ -13,10 +13,12 @@
 // team that is large enough, whatever else the launch computes.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "tensorwise/cuda/schedule.h"
 #include "tensorwise/cuda/team.h"
+#include "tensorwise/cuda/tiles.h"
 #include "tensorwise/jit/loop/nest_emitter.h"
 
 namespace tensorwise::cuda {
@@ -27,7 +29,8 @@ class TeamNest final : public jit::NestEmitter {
       : NestEmitter(team.builder, launch, launch.stages[0]), team_(team), schedule_(schedule) {}
 
   // Runs [begin, end) of the stage's chunked loop. Every thread gets the total of each reduction.
-  std::vector<Register> RunSweep(Register begin, Register end);
+  // `part` is none unless the stage has several.
+  std::vector<Register> RunSweep(Register begin, Register end, Register part);
 
  private:
   std::vector<Register> RunInnerLoop(const jit::Loop& loop) override;
@@ -40,14 +43,27 @@ class TeamNest final : public jit::NestEmitter {
   std::vector<Register> RunQuads(const jit::Loop& loop, Register first, Register end);
   void StartLoads(const jit::Loop& loop, Register index, Register active);
   Register FoldTeam(ops::Op op, Register value);
+  // The turns of a loop that are this team's.
+  std::pair<Register, Register> RangeOf(const jit::Loop& loop);
+
+  // In row_blocks.cc.
+  void ForRowBlocks(const jit::Loop& rows, Register begin, Register end, jit::Turn turn);
+  // Visits each row, with its totals of the loops that are done.
+  void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
+  void KeepTotal(const jit::Action& reduction, Register total);
+  void RunLoopsForRows(const jit::Body& body, const RowBlock& block);
+  void RunLoopRoundTiles(const jit::Loop& loop, const RowBlock& block);
 
   const Team& team_;
   const Schedule& schedule_;
   Register begin_;
   Register end_;
+  Register part_;
   // The loops around the body being written, and whether the threads split one of them.
   std::vector<const jit::Loop*> nest_;
   bool split_ = false;
+  // The loops that have run for all the rows of the block.
+  std::vector<const jit::Loop*> done_;
 };
 
 }  // namespace tensorwise::cuda

@@ -10,7 +10,7 @@ namespace tensorwise::cuda {
 namespace {
 
 int64_t ChunksOf(int64_t length, const Cut& cut) {
-  return length == 0 ? 0 : (length - 1) / cut.chunk_length + 1;
+  return length == 0 ? 0 : jit::SaturatingProduct((length - 1) / cut.chunk_length + 1, cut.parts);
 }
 
 struct Need {
@@ -24,17 +24,17 @@ class Sorter {
  public:
   Sorter(const jit::Launch& launch, const Schedule& schedule, const jit::LaunchCall& call)
       : schedule_(schedule), members_(call.members) {
-    auto add = [&](const jit::Size& size, int64_t length, int shift) {
+    auto add = [&](const jit::Size& size, int64_t length, int64_t detail) {
       const RaggedAxis* axis = size.IsFixed() ? nullptr : call.domains[launch.IndexOf(size.domain)];
       extents_.push_back({size.factor, axis});
       if (first_axis_ == nullptr) first_axis_ = axis;
       key_.insert(key_.end(),
                   {axis != nullptr ? AxisCache::IdOf(*axis) : 0, static_cast<uint64_t>(size.factor),
-                   static_cast<uint64_t>(length), static_cast<uint64_t>(shift)});
+                   static_cast<uint64_t>(length), static_cast<uint64_t>(detail)});
     };
     for (const Demand& demand : schedule.demands)
       add(demand.extent, demand.chunk_length, demand.each_shift);
-    for (const Cut& cut : schedule.cuts) add(cut.extent, cut.chunk_length, -1);
+    for (const Cut& cut : schedule.cuts) add(cut.extent, cut.chunk_length, -cut.parts);
   }
 
   // Null if nothing depends on the member.
@@ -90,8 +90,7 @@ class Sorter {
     Need need{ShiftOf(member)};
     const Extent* extent = extents_.data() + schedule_.demands.size();
     for (const Cut& cut : schedule_.cuts) {
-      const int64_t length = (extent++)->In(member);
-      if (length > cut.chunk_length) need.chunks = std::max(need.chunks, ChunksOf(length, cut));
+      need.chunks = std::max(need.chunks, ChunksOf((extent++)->In(member), cut));
     }
     return need;
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -45,6 +46,8 @@ struct LaunchCall {
   double* stage_times = nullptr;
   // Set to the fault of the first member that has one.
   std::optional<Fault> fault;
+  // Set to the name of the library that ran the launch, if one did.
+  std::string_view library;
 };
 
 // The sum of an estimate over the call's members.
@@ -76,7 +79,7 @@ class Backend {
       const Plan& plan, const CompileOptions& options) const = 0;
   // On a GPU, this only queues the work.
   virtual absl::Status Run(const RoutineCall& call) const = 0;
-  // Fills in `loops` and `code`.
+  // Fills in `loops` and `code`, and in `plan` any remarks on it.
   virtual absl::Status Explain(const Plan& plan, const CompileOptions& options,
                                Explanation& explanation) const = 0;
 };

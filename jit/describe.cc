@@ -64,6 +64,7 @@ absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOp
     }
     Explanation part;
     TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
+    explanation.plan += part.plan;
     explanation.loops += part.loops;
     explanation.code += part.code;
   }

@@ -68,6 +68,7 @@ absl::Status Profiler::Time(const Executable& executable, const Launch& launch, 
                        .seconds = all > 0 ? seconds * times[i] / all : 0,
                        .bytes = Total(launch.stages[i].bytes, launch, call),
                        .flops = Total(launch.stages[i].flops, launch, call)});
+    if (!call.library.empty()) stages_.back().source += fmt::format(" by {}", call.library);
   }
   return absl::OkStatus();
 }

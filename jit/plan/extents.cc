@@ -9,8 +9,8 @@ namespace tensorwise::jit {
 
 using ops::Dim;
 
-Extents::Extents(const ops::Graph& graph)
-    : cuts_(FindCuts(graph)), symbol_phases_(graph.symbols.size()) {
+Extents::Extents(const ops::Graph& graph, bool blas)
+    : cuts_(FindCuts(graph, blas)), symbol_phases_(graph.symbols.size()) {
   for (const ops::Node& node : graph.nodes) {
     int phase = node.symbol ? FindPhase(graph, node.symbol) : 0;
     for (Dim dim : node.shape) {

@@ -20,7 +20,7 @@ inline bool IsReadInPlace(const ops::Node& operand, const ops::Node& routine) {
 class Extents {
  public:
   // Throws ProgramError if an extent would have to equal two different fixed ones.
-  explicit Extents(const ops::Graph& graph);
+  Extents(const ops::Graph& graph, bool blas);
 
   // See products.h.
   bool IsCut(ops::NodeId node) const { return cuts_[node.index]; }

@@ -11,6 +11,7 @@
 #include "tensorwise/jit/plan/extents.h"
 #include "tensorwise/jit/plan/lower.h"
 #include "tensorwise/jit/plan/nest.h"
+#include "tensorwise/jit/plan/products.h"
 #include "tensorwise/jit/plan/tiling.h"
 #include "tensorwise/nested/status.h"
 
@@ -25,7 +26,7 @@ using ops::NodeKind;
 class Planner {
  public:
   Planner(const ops::Graph& graph, Tuning tuning)
-      : graph_(graph), tuning_(tuning), extents_(graph) {}
+      : graph_(graph), tuning_(tuning), extents_(graph, tuning.blas) {}
 
   Plan Run() && {
     for (NodeId id : graph_.nodes.ids()) {
@@ -33,7 +34,8 @@ class Planner {
       stored_[id] = NewArray(ArrayKind::kInput, graph_[id].index, id, graph_[id].per_member);
       plan_.arrays[stored_[id]].number =
           graph_.inputs[graph_[id].index].kind == ops::InputKind::kNumber;
-      plan_.arrays[stored_[id]].constant = graph_.inputs[graph_[id].index].constant;
+      plan_.arrays[stored_[id]].constant =
+          graph_.inputs[graph_[id].index].constant && !tuning_.blas;
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const auto [node, per_member] = graph_.outputs[i];
@@ -61,7 +63,15 @@ class Planner {
     }
     for (size_t phase = 0; phase < roots_.size(); ++phase) {
       for (bool per_member : {false, true}) {
-        const std::vector<Root>& roots = roots_[phase][per_member];
+        std::vector<Root> roots;
+        for (const Root& root : roots_[phase][per_member]) {
+          if (tuning_.blas && SuitsBlas(graph_, graph_[root.node])) {
+            PhaseAt(phase).launches.push_back(AddLaunch({root}, per_member));
+            plan_.launches.back().for_blas = true;
+          } else {
+            roots.push_back(root);
+          }
+        }
         if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
       }
     }

@@ -46,6 +46,8 @@ struct Tuning {
   int histogram_copies = 1;
   // Whether matrix products are planned for register tiles.
   bool tiles = false;
+  // Whether the large ones are left for a BLAS, as products.h says. No constant is then packed.
+  bool blas = false;
 };
 
 enum class ArrayKind : uint8_t { kInput, kResult, kTemporary };
@@ -207,6 +209,8 @@ struct Launch {
   // Whether a later sweep comes back to what an earlier one brought into the cache.
   bool revisits = false;
   bool has_tiles = false;
+  // Whether all that it does is a product that is meant for a BLAS.
+  bool for_blas = false;
 
   // -1 for the empty domain.
   int IndexOf(const Domain& domain) const;

@@ -14,6 +14,11 @@ using ops::Node;
 using ops::NodeId;
 using ops::NodeKind;
 
+// The least width and depth of a matrix for a BLAS, and its least size. Below these, the launches
+// and the stores that it adds are taken to cost more than it saves. They are not measured.
+constexpr int64_t kLeastBlasExtent = 64;
+constexpr int64_t kLeastBlasElements = int64_t{128} * 128;
+
 bool RunsAlong(const Node& operand, int axis) {
   return operand.kind != NodeKind::kView || std::ranges::count(operand.axes, axis) > 0;
 }
@@ -49,6 +54,18 @@ std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combin
   return sinks;
 }
 
+// Has what a product's operand views stored, unless it is in memory anyway.
+void CutOperand(const Graph& graph, NodeId id, std::vector<bool>& cuts) {
+  auto is_stored = [&](NodeId part) {
+    const Node& node = graph[part];
+    return cuts[part.index] || node.kind == NodeKind::kInput || node.kind == NodeKind::kRoutine ||
+           node.CombinesMembers();
+  };
+  while (graph[id].kind == NodeKind::kView) id = graph[id].operands[0];
+  if (graph[id].kind == NodeKind::kReshape && is_stored(graph[id].operands[0])) return;
+  if (!is_stored(id)) cuts[id.index] = true;
+}
+
 }  // namespace
 
 std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& node) {
@@ -77,7 +94,33 @@ std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& nod
                        IsFloat(node.dtype) && std::min(width, depth) > kMostUnrolled};
 }
 
-std::vector<bool> FindCuts(const Graph& graph) {
+bool SuitsBlas(const Graph& graph, const Node& node) {
+  const std::optional<MatrixProduct> product = AsMatrixProduct(graph, node);
+  if (!product || !product->tiled) return false;
+  const Node& terms = graph[node.operands[0]];
+  const Node& a = graph[terms.operands[1 - product->b]];
+  const Node& b = graph[terms.operands[product->b]];
+  int64_t width = 1;
+  int64_t depth = 1;
+  int ragged = 0;
+  for (int axis = 0; axis < std::ssize(terms.shape); ++axis) {
+    const Dim dim = terms.shape[axis];
+    if (dim.IsOne()) continue;
+    const bool summed = std::ranges::count(node.axes, axis) > 0;
+    if (summed != (RunsAlong(a, axis) && RunsAlong(b, axis))) return false;
+    if (RunsAlong(b, axis)) {
+      if (dim.symbol) return false;
+      (summed ? depth : width) *= dim.fixed;
+    } else if (dim.symbol) {
+      ragged += graph.symbols[dim.symbol].vast ? 2 : 1;
+    }
+  }
+  return DiffersByMember(graph, a) && !DiffersByMember(graph, b) && ragged < 2 &&
+         std::min(width, depth) >= kLeastBlasExtent &&
+         SaturatingProduct(width, depth) >= kLeastBlasElements;
+}
+
+std::vector<bool> FindCuts(const Graph& graph, bool blas) {
   std::vector<bool> cuts(graph.nodes.size());
   if (std::ranges::none_of(graph.nodes, &Node::IsProduct)) return cuts;
   std::vector<bool> only_combined;
@@ -85,6 +128,10 @@ std::vector<bool> FindCuts(const Graph& graph) {
   for (NodeId id : graph.nodes.ids()) {
     const NodeId sink = sinks[id.index];
     const std::optional<MatrixProduct> product = AsMatrixProduct(graph, graph[id]);
+    if (blas && sink && SuitsBlas(graph, graph[id])) {
+      cuts[id.index] = true;
+      for (NodeId operand : graph[graph[id].operands[0]].operands) CutOperand(graph, operand, cuts);
+    }
     // A sum across members is stored in any case, and takes less room.
     if (!sink || !product || only_combined[sink.index]) continue;
     int ragged = 0;

@@ -26,7 +26,11 @@ struct MatrixProduct {
 // Nothing for any other node, such as a matrix times a vector.
 std::optional<MatrixProduct> AsMatrixProduct(const ops::Graph& graph, const ops::Node& node);
 
-// For each node, whether it is stored for its readers, as above.
-std::vector<bool> FindCuts(const ops::Graph& graph);
+// Whether a node is the members' rows times a large shared matrix of fixed extents.
+bool SuitsBlas(const ops::Graph& graph, const ops::Node& node);
+
+// For each node, whether it is stored for its readers, as above. With `blas`, so is each product
+// that suits one, and so are its operands.
+std::vector<bool> FindCuts(const ops::Graph& graph, bool blas);
 
 }  // namespace tensorwise::jit

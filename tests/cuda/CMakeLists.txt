@@ -5,7 +5,7 @@ foreach(test gpu_test gpu_routine_test emulated_test)
   tensorwise_test(${test} MANUAL SOURCES ${test}.cc LIBRARIES ${libraries})
   target_include_directories(${test} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endforeach()
-target_sources(gpu_test PRIVATE dlpack_test.cc)
+target_sources(gpu_test PRIVATE dlpack_test.cc product_test.cc)
 
 # Runs a command on the emulator, under `address`, `thread` or `none` of the sanitizers. A build that
 # has a sanitizer of its own runs only what is meant for that one, or for none.
@@ -30,6 +30,12 @@ tensorwise_emulated(race_test thread $<TARGET_FILE:gpu_test> --gtest_filter=Race
 tensorwise_emulated(routine_race_test thread $<TARGET_FILE:gpu_routine_test>
                     --gtest_filter=RoutineRaceTest.*)
 tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtest_filter=PlantedRace*)
+
+if(TARGET hollow_cublas)
+  tensorwise_emulated(no_cublas_test none env TENSORWISE_TEST_NO_CUBLAS=1
+                      LD_LIBRARY_PATH=$<TARGET_FILE_DIR:hollow_cublas>:$<TARGET_FILE_DIR:emulated_driver>
+                      $<TARGET_FILE:gpu_test> --gtest_filter=NoCublasTest.*)
+endif()
 
 set(cli $<TARGET_FILE:tensorwise_cli>)
 set(conformance ${PROJECT_SOURCE_DIR}/tests/cli/conformance)

@@ -127,6 +127,26 @@ TEST(LaunchTest, KernelsMoveAlignedQuadsWhole) {
   }
 }
 
+TEST(LaunchTest, ALargeProductIsOneCallOfCublas) {
+  Named named = Floats({3, 0, 9}, {kRagged, 128});
+  named.emplace("W", GuardedZeros(DType::kFloat32, {128, 128}, Guard::kAfter));
+  const int64_t before = Emulator().products;
+  EXPECT_EQ(OfWarmCall("x @ W.T", named), (Counts{0, 0, 0}));
+  EXPECT_EQ(Emulator().products - before, 2);
+
+  Emulator().cublas_runs_out = true;
+  EXPECT_EQ(RunThere(CompileThere("x @ W"), ArgumentsOf(named)).status().code(),
+            absl::StatusCode::kResourceExhausted);
+  Emulator().cublas_runs_out = false;
+}
+
+TEST(LaunchTest, TilesSpillNoRegisters) {
+  setenv("TENSORWISE_EMULATOR_NO_SPILLS", "1", 1);
+  EXPECT_TRUE(ExpectAgrees("einsum('hij,jhd->ihd', softmax(einsum('ihd,jhd->hij', x, y)), y)",
+                           Floats({5, 18}, {kRagged, 3, 64}), {1e-4, 1e-4}));
+  unsetenv("TENSORWISE_EMULATOR_NO_SPILLS");
+}
+
 TEST(LaunchTest, EachDeviceRunsItsOwn) {
   setenv("TENSORWISE_EMULATOR_DEVICES", "2", 1);
   const Device second = Must(CudaDevice(1));

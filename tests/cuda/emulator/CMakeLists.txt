@@ -1,4 +1,4 @@
-# Stand-ins for the driver and for NVRTC, under their names. scripts/with-emulated-gpu puts them first.
+# Stand-ins for the driver, NVRTC and cuBLAS, under their names. scripts/with-emulated-gpu puts them first.
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
 function(tensorwise_stand_in target name version)
@@ -19,3 +19,12 @@ target_compile_definitions(emulated_driver PRIVATE
 
 tensorwise_stand_in(emulated_nvrtc nvrtc ${CUDAToolkit_VERSION_MAJOR} nvrtc.cc)
 target_compile_definitions(emulated_nvrtc PRIVATE EMULATOR_REAL_NVRTC="${CUDA_nvrtc_LIBRARY}")
+
+if(TARGET CUDA::cublas)
+  tensorwise_stand_in(emulated_cublas cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cc)
+  target_link_libraries(emulated_cublas PRIVATE emulated_driver)
+  # A library of that name with nothing in it.
+  file(CONFIGURE OUTPUT hollow.cc CONTENT "")
+  tensorwise_stand_in(hollow_cublas cublas ${CUDAToolkit_VERSION_MAJOR} ${CMAKE_CURRENT_BINARY_DIR}/hollow.cc)
+  set_target_properties(hollow_cublas PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/hollow)
+endif()

@@ -25,9 +25,7 @@
 
 using namespace tensorwise::emulator;
 
-extern "C" {
-Controls& emulator_controls = *new Controls;
-}
+Controls& tensorwise::emulator::emulator_controls = *new Controls;
 
 struct CUctx_st {
   int device;
@@ -101,7 +99,8 @@ const Allocation* Around(CUdeviceptr address, size_t bytes) {
 }
 
 void* OnHost(CUdeviceptr address, size_t bytes) {
-  if (Around(address, bytes) == nullptr) Die("a copy reaches outside the device's allocations");
+  if (Around(address, bytes) == nullptr)
+    Die("a copy or a product reaches outside the device's allocations");
   return reinterpret_cast<void*>(address ^ kDeviceBit);
 }
 
@@ -112,6 +111,14 @@ CUresult Give(To* to, From value) {
 }
 
 }  // namespace
+
+void tensorwise::emulator::Enqueue(CUstream stream, std::function<void()> work) {
+  InContext([&] { StreamOf(stream).Add(std::move(work)); });
+}
+
+void* tensorwise::emulator::OnHost(const void* data, size_t bytes) {
+  return ::OnHost(reinterpret_cast<CUdeviceptr>(data), bytes);
+}
 
 // NVRTC calls it if it finds a driver.
 CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
@@ -155,6 +162,10 @@ CUresult cuCtxPushCurrent(CUcontext context) {
 CUresult cuCtxPopCurrent(CUcontext* context) {
   return context_depth > 0 ? Give(context, context_stack[--context_depth])
                            : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return Give(context, context_depth > 0 ? &Current() : nullptr);
 }
 
 CUresult cuCtxSynchronize() {
