@@ -18,7 +18,9 @@ set(TENSORWISE_PUBLIC_HEADERS
     nested/number.h
     nested/ragged_axis.h
     nested/tensor.h
-    nested/value.h)
+    nested/value.h
+    nn/encoder.h
+    nn/factorized_linear.h)
 
 # The umbrella header lives in jit/, and is spelt "tensorwise/tensorwise.h".
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/jit/tensorwise.h

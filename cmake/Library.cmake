@@ -1,7 +1,8 @@
 # Links the folders' parts into the library.
 
 # All but the CPU's back end.
-set(TENSORWISE_PARTS tensorwise_nested tensorwise_scalar tensorwise_ops tensorwise_jit tensorwise_cuda)
+set(TENSORWISE_PARTS tensorwise_nested tensorwise_scalar tensorwise_ops tensorwise_jit tensorwise_cuda
+    tensorwise_nn)
 
 function(tensorwise_library target)
   add_library(${target} SHARED)

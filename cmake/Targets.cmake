@@ -3,7 +3,7 @@
 # Includes are spelt "tensorwise/ops/graph.h" in the tree, as they are when installed.
 set(TENSORWISE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${TENSORWISE_INCLUDE_DIR}/tensorwise)
-foreach(entry nested ops jit cuda cli python bench tests)
+foreach(entry nested ops jit cuda nn cli python bench tests)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${TENSORWISE_INCLUDE_DIR}/tensorwise/${entry}
        SYMBOLIC)
 endforeach()

@@ -18,3 +18,5 @@
 #include "tensorwise/nested/ragged_axis.h"
 #include "tensorwise/nested/tensor.h"
 #include "tensorwise/nested/value.h"
+#include "tensorwise/nn/encoder.h"
+#include "tensorwise/nn/factorized_linear.h"

@@ -13,6 +13,7 @@ set(sources
   bindings/function.cc
   bindings/module.cc
   bindings/nested.cc
+  bindings/nn.cc
   bindings/stream.cc
   bindings/tensor.cc)
 nanobind_add_module(tensorwise_python NB_SUPPRESS_WARNINGS ${sources})

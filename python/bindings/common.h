@@ -74,6 +74,7 @@ void BindTensor(nb::module_& module);
 void BindNested(nb::module_& module);
 void BindFunction(nb::module_& module);
 void BindStream(nb::module_& module);
+void BindNn(nb::module_& module);
 void BindArrow(nb::module_& module);
 void BindDLPack(nb::module_& module);
 

@@ -101,6 +101,7 @@ NB_MODULE(_core, module) {
   BindNested(module);
   BindFunction(module);
   BindStream(module);
+  BindNn(module);
   BindArrow(module);
   BindDLPack(module);
   module.def("set_num_threads", [](int threads) { Must(SetNumThreads(threads)); });

@@ -6,7 +6,7 @@
 [6.0, 0.0, 6.0]
 """
 
-from . import _core, dask
+from . import _core, dask, nn
 from ._arrow import columns, from_arrow
 from ._builtins import *  # noqa: F403  # Not in `__all__`, since `len` and `sum` are among them.
 from ._constructors import (
@@ -58,6 +58,7 @@ __all__ = [
     "list_names",
     "load",
     "nested",
+    "nn",
     "release_pooled_memory",
     "save",
     "set_num_threads",

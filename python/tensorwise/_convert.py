@@ -58,6 +58,11 @@ def to_argument(value: object) -> CoreArgument:
     return to_tensor(value)
 
 
+def to_value(value: object) -> _core.Nested | _core.Tensor:
+    made = to_argument(value)
+    return made if isinstance(made, _core.Nested | _core.Tensor) else to_tensor(made)
+
+
 def to_result(value: _core.Nested | _core.Tensor) -> Any:
     return NestedTensor(value) if isinstance(value, _core.Nested) else to_array(value)
 

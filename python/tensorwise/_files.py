@@ -10,8 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._constructors import _dtype_name
-from ._convert import as_columns, blaming, to_argument, to_result
-from ._tensor import to_tensor
+from ._convert import as_columns, blaming, to_result, to_value
 
 _Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -23,14 +22,14 @@ def save(path: _Path, value: object) -> None:
     """
     columns = as_columns(value)
     if columns is None:
-        return _core.save(os.fsencode(path), _to_saved(value))
+        return _core.save(os.fsencode(path), to_value(value))
     named = {}
     for name in columns:
         if not isinstance(name, str):
             raise TypeError(f"a name is a str, not {type(name).__name__}")
         try:
             name.encode()
-            named[name] = _to_saved(columns[name])
+            named[name] = to_value(columns[name])
         except (TypeError, ValueError, OverflowError) as error:
             raise blaming(name, error) from None
     _core.save_named(os.fsencode(path), named)
@@ -67,8 +66,3 @@ def load(
 def list_names(path: _Path) -> list[str]:
     """The names of a file's values, without loading them. Empty if it has one, with no name."""
     return _core.DataFile.open(os.fsencode(path)).names
-
-
-def _to_saved(value: object) -> _core.Nested | _core.Tensor:
-    made = to_argument(value)
-    return made if isinstance(made, _core.Nested | _core.Tensor) else to_tensor(made)
