@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times tensorwise against PyTorch, NumPy, Awkward, Polars and Numba, on one suite.
+"""Times tensorwise against PyTorch, NumPy, Awkward, Polars, Numba and others, on one suite.
 
 If a peer cannot be imported, it runs in the environment that scripts/build-python makes.
 """
@@ -16,10 +16,17 @@ from comparison import environment, results
 if TYPE_CHECKING:
     from comparison.race import Outcome
 
+# The suites that call the Python package, with what they import besides it and PyTorch.
+IN_PROCESS = {
+    "python": [],
+    "tucker": ["tensorly", "tltorch", "opt_einsum"],
+    "encoder": ["transformers", "onnx", "onnxruntime"],
+}
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=["core", "structure", "python"], default="core")
+    parser.add_argument("--suite", choices=["core", "structure", *IN_PROCESS], default="core")
     parser.add_argument("--filter", default="", metavar="TEXT", help="part of a case's name")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N")
     parser.add_argument(
@@ -28,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--events", type=Path, metavar="FILE", help="for the ADL queries, as in tensorwise-bench"
     )
+    parser.add_argument("--text", type=Path, metavar="FILE", help="paragraphs for encoder's minilm")
     parser.add_argument("--json", action="store_true", help="print records rather than a table")
     parser.add_argument(
         "--bench", type=Path, metavar="FILE", help="tensorwise-bench (default: build it)"
@@ -35,6 +43,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.threads < 1:
         parser.error("--threads takes a number from 1 up")
+    if arguments.text and not arguments.text.is_file():
+        parser.error(f"--text: {arguments.text} is not a file")
     if arguments.device == "cuda" and arguments.suite != "core":
         parser.error(f"on a GPU, only the core suite has peers, not {arguments.suite}")
     return arguments
@@ -45,6 +55,16 @@ def measure_suite(arguments: argparse.Namespace) -> Iterator[tuple[str, "Outcome
         from comparison import python_suite
 
         yield from python_suite.measure(arguments.filter, arguments.threads)
+        return
+    if arguments.suite == "tucker":
+        from comparison import tucker_suite
+
+        yield from tucker_suite.measure(arguments.filter, arguments.threads)
+        return
+    if arguments.suite == "encoder":
+        from comparison import encoder_suite
+
+        yield from encoder_suite.measure(arguments.filter, arguments.threads, arguments.text)
         return
     from comparison.ours import Bench
     from comparison.race import measure
@@ -57,8 +77,8 @@ def measure_suite(arguments: argparse.Namespace) -> Iterator[tuple[str, "Outcome
 
 def main() -> int:
     arguments = parse_arguments()
-    if arguments.suite == "python":
-        environment.require("tensorwise", "torch")
+    if arguments.suite in IN_PROCESS:
+        environment.require("tensorwise", "torch", *IN_PROCESS[arguments.suite])
     elif arguments.device == "cpu":
         environment.require("numpy", "torch", "awkward", "numba", "polars")
     else:

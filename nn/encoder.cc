@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -104,8 +105,8 @@ struct Encoder::State {
 
   Function find_out_of_range;
   std::vector<Step> body;
-  absl::StatusOr<Step> pooled;
-  absl::StatusOr<Step> logits;
+  // As in Architecture, a head or why there is none.
+  std::map<EncoderOutput, absl::StatusOr<Step>> heads;
 };
 
 absl::StatusOr<NestedTensor> Encoder::State::CheckedIds(const NestedTensor& ids,
@@ -160,10 +161,8 @@ absl::Status Encoder::State::CheckLengths(const NestedTensor& ids,
 absl::StatusOr<NestedTensor> Encoder::State::Run(const NestedTensor& inputs,
                                                  const EncoderCallOptions& options,
                                                  ProfileReport* profile) const {
-  const absl::StatusOr<Step>* head = options.output == EncoderOutput::kPooled   ? &pooled
-                                     : options.output == EncoderOutput::kLogits ? &logits
-                                                                                : nullptr;
-  if (head != nullptr) TW_RETURN_IF_ERROR(head->status());
+  const auto head = heads.find(options.output);
+  if (head != heads.end()) TW_RETURN_IF_ERROR(head->second.status());
   if (inputs.device() != device) {
     return Invalid("the inputs are on {} but the model is on {}", inputs.device().name(),
                    device.name());
@@ -198,7 +197,7 @@ absl::StatusOr<NestedTensor> Encoder::State::Run(const NestedTensor& inputs,
     return absl::OkStatus();
   };
   for (const Step& step : body) TW_RETURN_IF_ERROR(run(step));
-  if (head != nullptr) TW_RETURN_IF_ERROR(run(**head));
+  if (head != heads.end()) TW_RETURN_IF_ERROR(run(*head->second));
   return x;
 }
 
@@ -234,10 +233,10 @@ absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const CompileOp
   }
   for (const Recipe& recipe : model.ending) TW_RETURN_IF_ERROR(append(build(recipe)));
   // A head that is broken fails now, and one that is absent when it is asked for.
-  for (const auto& [recipe, head] :
-       {std::pair(&model.pooled, &state.pooled), {&model.logits, &state.logits}}) {
-    *head = recipe->ok() ? build(**recipe) : recipe->status();
-    if (recipe->ok()) TW_RETURN_IF_ERROR(head->status());
+  for (const auto& [output, recipe] : {std::pair(EncoderOutput::kPooled, model.pooled),
+                                       std::pair(EncoderOutput::kLogits, model.logits)}) {
+    const auto& head = state.heads[output] = recipe.ok() ? build(*recipe) : recipe.status();
+    if (recipe.ok()) TW_RETURN_IF_ERROR(head.status());
   }
   return Encoder(std::make_shared<State>(std::move(state)));
 }

@@ -22,10 +22,12 @@ def require(*packages: str) -> None:
     if not missing:
         return
     if Path(sys.prefix).resolve() == VENV.resolve():
-        sys.exit(f"{VENV} lacks {', '.join(missing)}: run scripts/build-python")
+        sys.exit(f"{VENV} lacks {', '.join(missing)}: run this with another Python to add them")
     print(f"Cannot import {', '.join(missing)}, so using {VENV} (some GB)", file=sys.stderr)
     run_or_exit(ROOT / "scripts/build-python")
     python = VENV / "bin/python"
+    extra = ["--requirement", str(ROOT / "pyproject.toml"), "--extra", "bench"]
+    run_or_exit(VENV / "bin/uv", "pip", "install", "--quiet", "--python", python, *extra)
     os.execv(python, [str(python), *sys.argv])
 
 

@@ -116,7 +116,10 @@ def enter(peer: Peer[AnyCase], case: AnyCase) -> tuple[Callable[[], float], list
 
 
 def race(
-    case: AnyCase, peers: dict[str, Peer[AnyCase]], sample_ours: Callable[[], float]
+    case: AnyCase,
+    peers: dict[str, Peer[AnyCase]],
+    sample_ours: Callable[[], float],
+    least_rounds: int = 0,
 ) -> Outcome:
     outcome = Outcome(samples={OURS: []})
     samplers = {OURS: sample_ours}
@@ -133,9 +136,9 @@ def race(
             outcome.notes[engine] = f"FAILED: {error!r}"
             outcome.failed = True
 
-    for _ in range(MAX_ROUNDS):
+    for turn in range(MAX_ROUNDS):
         for engine, sample in samplers.items():
-            if sum(outcome.samples[engine]) < TURNS_SECONDS:
+            if turn < least_rounds or sum(outcome.samples[engine]) < TURNS_SECONDS:
                 time.sleep(PAUSE_SECONDS)
                 outcome.samples[engine].append(sample())
     return outcome

@@ -156,5 +156,7 @@ def report(records: list[Record]) -> str:
         (partial(warm_table, subject="The ADL queries"), queries),
         (partial(warm_table, subject="Programs on lists"), lists),
         (partial(warm_table, subject="A call from Python"), suite_times(records, "python")),
+        (partial(warm_table, subject="Factorised layers"), suite_times(records, "tucker")),
+        (partial(warm_table, subject="Encoders"), suite_times(records, "encoder")),
     ]
     return "\n\n".join(table(times) for table, times in tables if times)

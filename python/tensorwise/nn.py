@@ -82,7 +82,9 @@ class FactorizedLinear:
 
     def __init__(self, core: _core.FactorizedLinear) -> None:
         if not isinstance(core, _core.FactorizedLinear):
-            raise TypeError("make a FactorizedLinear with from_tucker, from_cp or from_tensor_train")
+            raise TypeError(
+                "make a FactorizedLinear with from_tucker, from_cp or from_tensor_train"
+            )
         self._layer = core
 
     @classmethod

@@ -1,0 +1,1 @@
+tensorwise_test(nn_test SOURCES nn_test.cc LIBRARIES tensorwise)

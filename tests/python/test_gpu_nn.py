@@ -1,0 +1,70 @@
+"""Models and layers agree between the CPU and a GPU."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tensorwise as tw
+
+WIDTH, INNER = 8, 12
+SIZES = dict(hidden_size=WIDTH, num_hidden_layers=1, num_attention_heads=2, intermediate_size=INNER)
+
+
+@pytest.fixture(autouse=True)
+def needs_gpu():
+    try:
+        tw.synchronize("cuda")
+    except RuntimeError as error:
+        pytest.skip(str(error))
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def write_bert(folder):
+    layer = "encoder.layer.0."
+    squares = ["self.query", "self.key", "self.value", "output.dense"]
+    modules = {f"{layer}attention.{name}": (WIDTH, WIDTH) for name in squares} | {
+        f"{layer}attention.output.LayerNorm": (WIDTH,),
+        f"{layer}intermediate.dense": (INNER, WIDTH),
+        f"{layer}output.dense": (WIDTH, INNER),
+        f"{layer}output.LayerNorm": (WIDTH,),
+        "embeddings.word_embeddings": (30, WIDTH),
+        "embeddings.position_embeddings": (20, WIDTH),
+        "embeddings.token_type_embeddings": (2, WIDTH),
+        "embeddings.LayerNorm": (WIDTH,),
+        "pooler.dense": (WIDTH, WIDTH),
+    }
+    random, tensors = np.random.default_rng(0), {}
+    for name, shape in modules.items():
+        tensors[f"{name}.weight"] = random.normal(0, 0.5, shape)
+        tensors[f"{name}.bias"] = random.normal(0, 0.5, shape[0])
+    tw.save(folder / "model.safetensors", tensors)
+    config = SIZES | dict(model_type="bert", vocab_size=30, max_position_embeddings=20)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def test_an_encoder(tmp_path):
+    write_bert(tmp_path)
+    cpu, gpu = (tw.nn.Encoder.load(tmp_path, device=device) for device in ("cpu", "cuda"))
+    ids = tw.nested([[3], list(range(19)), [29, 0, 4]])
+    for output in ("tokens", "pooled"):
+        result = gpu(ids.to("cuda"), output)
+        assert result.device == gpu.device == "cuda:0"
+        np.testing.assert_allclose(result.to("cpu").values, cpu(ids, output).values, atol=1e-5)
+    with pytest.raises(ValueError, match="member 1: the token id at 0 is 30"):
+        gpu(tw.nested([[3], [30]]).to("cuda"))
+    with pytest.raises(ValueError, match="the inputs are on cpu but the model is on cuda:0"):
+        gpu(ids)
+
+
+def test_a_factorised_layer():
+    given = normal(2, 3), [normal(5, 2), normal(6, 3)], 1, normal(5)
+    cpu = tw.nn.FactorizedLinear.from_tucker(*given, form="dense")
+    gpu = tw.nn.FactorizedLinear.from_tucker(*given, form="factorized", device="cuda")
+    x = normal(3, 6)
+    np.testing.assert_allclose(gpu(tw.to_device(x, "cuda")).to("cpu"), cpu(x), atol=1e-5)
+    with pytest.raises(ValueError, match="x is on cpu but the layer is on cuda:0"):
+        gpu(x)
