@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "tensorwise/jit/options.h"
 #include "tensorwise/nested/io/files.h"
 
 namespace tensorwise::cli {
@@ -37,6 +38,7 @@ struct CommandLine {
   std::map<std::string, LoadOptions> read_options;
 
   std::optional<int> threads;
+  Products products = Products::kFloat32;
   bool cuda = false;
   bool json = false;
   bool profile = false;

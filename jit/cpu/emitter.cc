@@ -97,6 +97,8 @@ class Emitter {
         return Lookup(it, x[0], x[1]);
       case Opcode::kAny:
         return Any(x[0]);
+      case Opcode::kDotPairs:
+        return DotPairs(it.lanes, x[0], x[1], x[2]);
       case Opcode::kLoad:
         return Load(it, x[0], x[1], x.size() > 2 ? x[2] : nullptr);
       case Opcode::kStore:
@@ -227,6 +229,34 @@ class Emitter {
           result, ir_.CreateExtractElement(table, ir_.CreateExtractElement(indices, lane)), lane);
     }
     return result;
+  }
+
+  Value* DotPairs(int lanes, Value* totals, Value* pair, Value* pairs) {
+    constexpr int kWidth = 16;
+    Value* word = ir_.CreateBitCast(pair, ir_.getInt32Ty());
+    if (target_.bfloat16) {
+      llvm::Type* halves = WithLanes(ir_.getBFloatTy(), 2 * kWidth);
+      Value* repeated = ir_.CreateBitCast(ir_.CreateVectorSplat(kWidth, word), halves);
+      std::vector<Value*> parts;
+      for (int first = 0; first < lanes; first += kWidth) {
+        parts.push_back(
+            ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
+                                {Part(totals, first, kWidth), repeated,
+                                 ir_.CreateBitCast(Part(pairs, first, kWidth), halves)}));
+      }
+      return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts);
+    }
+    // In the instruction's order.
+    for (const bool high : {true, false}) {
+      auto half = [&](Value* both) {
+        return ir_.CreateBitCast(high ? ir_.CreateAnd(both, 0xffff0000) : ir_.CreateShl(both, 16),
+                                 totals->getType());
+      };
+      Value* repeated = half(ir_.CreateVectorSplat(lanes, word));
+      totals = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {totals->getType()},
+                                   {repeated, half(pairs), totals});
+    }
+    return totals;
   }
 
   Value* Address(const Instruction& it, Value* base, Value* index) {

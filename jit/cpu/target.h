@@ -18,6 +18,7 @@ struct Target {
   bool avx2 = false;
   bool avx512 = false;
   ops::ScalarFeatures scalar;
+  bool bfloat16 = false;
 };
 
 // An error if the host cannot run such code.

@@ -197,6 +197,10 @@ Register LoopBuilder::Any(Register bools) {
   return LanesOf(bools) == 1 ? bools : AddPure(Make(Opcode::kAny, DType::kBool, 1, {bools}));
 }
 
+Register LoopBuilder::DotPairs(Register totals, Register pair, Register pairs) {
+  return AddPure(Make(Opcode::kDotPairs, totals.dtype, LanesOf(totals), {totals, pair, pairs}));
+}
+
 Register LoopBuilder::FirstLanes(Register count, int lanes) {
   if (!Exists(count)) return {};
   if (count.dtype == DType::kUInt8 && features_.masking) return Iota(count.dtype, lanes) < count;

@@ -46,6 +46,8 @@ struct Tuning {
   int histogram_copies = 1;
   // Whether matrix products are planned for register tiles.
   bool tiles = false;
+  // Whether those of float32 round their operands to bfloat16.
+  bool bfloat16 = false;
 };
 
 enum class ArrayKind : uint8_t { kInput, kResult, kTemporary };
@@ -152,6 +154,8 @@ struct Loop {
   Tiling tiling = Tiling::kNone;
   // Of a column loop whose `b` is constant: all of it, packed.
   BufferId panels;
+  // Whether it may multiply bfloat16 two steps at a time. Its `a` is then a cast of a row of them.
+  bool pairs = false;
 };
 
 // An estimate: the sum of `amount` times each domain's length.

@@ -147,6 +147,11 @@ class CpuTarget(enum.Enum):
     avx2 = 2
     sse2 = 3
 
+class Products(enum.Enum):
+    float32 = 0
+    bfloat16 = 1
+    bfloat16_always = 2
+
 _Args = tuple[object, ...]
 _Kwargs = dict[str, Any]
 
@@ -158,7 +163,7 @@ class Function:
     @property
     def optional_parameters(self) -> list[str]: ...
     @property
-    def options(self) -> tuple[CpuTarget, bool, str | None]: ...
+    def options(self) -> tuple[CpuTarget, bool, str | None, Products]: ...
     @property
     def bound(self) -> dict[str, Tensor | float]: ...
     def run(
@@ -184,7 +189,57 @@ class Stream:
     def save(self) -> dict[str, Tensor]: ...
     def restore(self, saved: dict[str, Tensor], /) -> None: ...
 
-def compile(source: str, target: CpuTarget, disk: bool, device: str | None, /) -> Function: ...
+class EncoderOutput(enum.Enum):
+    tokens = 0
+    pooled = 1
+    logits = 2
+
+class Encoder:
+    @staticmethod
+    def load(folder: bytes, like: Function, /) -> Encoder: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def max_tokens(self) -> int: ...
+    def run(self, x: Nested, output: EncoderOutput, types: Nested | None, /) -> Nested: ...
+    def profile(
+        self, x: Nested, output: EncoderOutput, types: Nested | None, /
+    ) -> ProfileReport: ...
+
+class LinearForm(enum.Enum):
+    factorized = 0
+    dense = 1
+
+class FactorizedLinear:
+    @staticmethod
+    def from_tucker(
+        core: Tensor,
+        factors: list[Tensor],
+        output_modes: int,
+        bias: Tensor | None,
+        form: LinearForm | None,
+        like: Function,
+        /,
+    ) -> FactorizedLinear: ...
+    from_cp = from_tucker
+    @staticmethod
+    def from_tensor_train(
+        cores: list[Tensor], bias: Tensor | None, form: LinearForm | None, like: Function, /
+    ) -> FactorizedLinear: ...
+    @property
+    def form(self) -> LinearForm: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def in_features(self) -> int: ...
+    @property
+    def out_features(self) -> int: ...
+    def run(self, x: object, /) -> Nested | Tensor | None: ...
+    def profile(self, x: Nested | Tensor, /) -> ProfileReport: ...
+
+def compile(
+    source: str, target: CpuTarget, disk: bool, device: str | None, products: Products, /
+) -> Function: ...
 def set_num_threads(threads: int, /) -> None: ...
 def get_num_threads() -> int: ...
 def release_pooled_memory() -> None: ...

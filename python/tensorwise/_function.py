@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from ._convert import CoreArgument, as_columns, blaming, opened, to_argument, to
 from ._nested import NestedTensor
 from ._tensor import Tensor, through_dlpack
 
-_Options = tuple[_core.CpuTarget, bool, str | None]
+_Options = tuple[_core.CpuTarget, bool, str | None, _core.Products]
 
 
 class Function:
@@ -114,21 +115,28 @@ def compile(
     device: object = None,
     cpu_target: Literal["host", "avx512", "avx2", "sse2"] = "host",
     disk_cache: bool = True,
+    products: Literal["float32", "bfloat16", "bfloat16_always"] = "float32",
 ) -> Function:
     """Parses `program`. Machine code is made by the first call with each set of types.
 
     Calls run where their arrays are, or must run on `device` if one is named. `cpu_target` limits
-    the instructions used, and `disk_cache` keeps machine code for later processes.
+    the instructions used, and `disk_cache` keeps machine code for later processes. `products`
+    lets matrix products round their operands to bfloat16: where the CPU has it, or always.
     """
     if not isinstance(program, str):
         raise TypeError(
             f"a program is a str, not {type(program).__name__}; for a function, use tw.tensorwise"
         )
-    targets = _core.CpuTarget.__members__
-    if cpu_target not in targets:
-        raise ValueError(f"cpu_target must be one of {', '.join(targets)}, not {cpu_target!r}")
+    target = _choose("cpu_target", _core.CpuTarget, cpu_target)
     where = None if device is None else str(device)
-    return Function(_compile(program, (targets[cpu_target], bool(disk_cache), where)))
+    options = target, bool(disk_cache), where, _choose("products", _core.Products, products)
+    return Function(_compile(program, options))
+
+
+def _choose(option: str, choices: type[enum.Enum], name: str) -> Any:
+    if name not in choices.__members__:
+        raise ValueError(f"{option} must be one of {', '.join(choices.__members__)}, not {name!r}")
+    return choices[name]
 
 
 def eval(program: str, /, *args: object, **kwargs: object) -> Any:
