@@ -64,6 +64,8 @@ int64_t Frame::BytesOf(const BufferCode& buffer) const {
   const int64_t rows = std::clamp<int64_t>(
       static_cast<int64_t>(kMostTileBytes / row) / kTileRows * kTileRows, kTileRows, kMostTileRows);
   words_[kTileRowsWord] = rows;
+  words_[kFirstColumnWord] = 0;
+  words_[kEndColumnWord] = INT64_MAX;
   Point(kPanelWord, Take(kPanelBytes));
   for (const BufferCode& buffer : code_.loop_scratch) {
     Point(buffer.word, Take(SaturatingProduct(padded(buffer), buffer.for_each_row ? rows : 1)));

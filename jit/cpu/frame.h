@@ -29,6 +29,10 @@ class Frame {
     return (words_[kFaultWord] | job_.refused_bytes.load(std::memory_order_relaxed)) != 0;
   }
 
+  void TakeFault(const Frame& helper) {
+    for (const int word : {kFaultWord, kCulpritWord}) words_[word] = helper.words_[word];
+  }
+
   // Moves to a block, with new scratch.
   void Enter(int64_t first, int64_t count);
   // Moves to the block of `owner`, whose kBlock buffers it shares.

@@ -41,7 +41,8 @@ StageCode Describe(const Launch& launch, const Stage& stage, const StageKernels<
                   function(made.list_row_members), made.columns_stages},
                  {stage.extent.factor, launch.IndexOf(stage.extent.domain)},
                  stage.IsSweep() ? stage.chunk_length : INT64_MAX,
-                 stage.IsSweep() ? stage.sweep().tiling : Tiling::kNone};
+                 stage.IsSweep() ? stage.sweep().tiling : Tiling::kNone,
+                 stage.columns};
   for (BufferId id : stage.combined) code.combined.push_back(Describe(launch, id));
   ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
     for (const Action& action : body.actions) {

@@ -51,6 +51,7 @@ struct StageCode : StageKernels<KernelFunction> {
   int64_t chunk_length;
   // Of its sweep.
   Tiling tiling;
+  int64_t shared_columns;
   std::vector<BufferCode> combined;
   // The histograms that it adds to.
   std::vector<BufferCode> scattered;

@@ -19,19 +19,15 @@ constexpr double kStreamedBytes = 64 << 10;
 // Tiles gain more from many rows than from the cache.
 constexpr double kTiledBytes = 4 << 20;
 // Fewer do not repay another reading of a product's other operand.
-constexpr int64_t kFewestRowsInChunk = 24;
+constexpr int64_t kFewestRowsInBlock = 12;
+constexpr int64_t kFewestRowsBeforeColumns = 48;
 // How far ahead of itself a sweep prefetches, unless it is for the next block (mse/big).
 constexpr int64_t kAheadBytes = 8192;
 constexpr int64_t kCohortsBetweenPrefetches = 8;
 // Copies of a histogram for one long member.
 constexpr int64_t kMostHistograms = 256;
 
-// A multiple of `unit`, of `most` at most, that gives each thread as many chunks.
-int64_t EvenChunkLength(int64_t length, int64_t unit, int64_t most) {
-  const int64_t threads = NumThreads();
-  const int64_t chunks = ((length - 1) / most / threads + 1) * threads;
-  return std::max((length - 1) / chunks + unit, kFewestRowsInChunk) / unit * unit;
-}
+int64_t Parts(int64_t length, int64_t each) { return (length + each - 1) / each; }
 
 }  // namespace
 
@@ -157,20 +153,16 @@ int Worker::RunStage(const StageCode& stage) {
   const int64_t count = frame_.count();
   const int64_t end = first + count;
   const int64_t rows = SaturatingProduct(factor, job_.Length(domain, first, end));
-  if (stage.tiling == Tiling::kColumns) {
-    RunInChunks(stage, factor, EvenChunkLength(factor, kWidestPanel, INT32_MAX));
+  const bool is_one_loop = count == 1 || code_.blind;
+  // No bit depends on where tiles are cut, unless their rows are then combined.
+  if (stage.tiling == Tiling::kColumns || (stage.tiling == Tiling::kRows && is_one_loop &&
+                                           stage.combined.empty() && stage.scattered.empty())) {
+    ShareOutTiles(stage, stage.tiling == Tiling::kRows ? rows : 1);
     return 1;
   }
-  if (count == 1 || code_.blind) {
-    // No bit depends on where tiles are cut, unless their rows are then combined.
-    const bool is_free = stage.tiling == Tiling::kRows && stage.combined.empty() &&
-                         stage.scattered.empty() && rows >= 2 * kFewestRowsInChunk;
-    const int64_t chunk_length =
-        is_free ? EvenChunkLength(rows, kTileRows, stage.chunk_length) : stage.chunk_length;
-    if (rows > chunk_length) {
-      RunInChunks(stage, rows, chunk_length);
-      return 1;
-    }
+  if (is_one_loop && rows > stage.chunk_length) {
+    RunInChunks(stage, rows);
+    return 1;
   }
   if (count >= kLanes && factor > 0 && rows <= kLongestMeanInPieces * count) {
     auto all_at_most = [&, factor = factor, domain = domain](int64_t length) {
@@ -211,10 +203,10 @@ bool Worker::MakeList(const StageCode& stage, KernelFunction kernel, KernelFunct
   return true;
 }
 
-void Worker::RunInChunks(const StageCode& stage, int64_t length, int64_t chunk_length) {
+void Worker::RunInChunks(const StageCode& stage, int64_t length) {
   chunked_ = true;
   const int64_t member = frame_.first();
-  const int64_t chunks = (length - 1) / chunk_length + 1;
+  const int64_t chunks = (length - 1) / stage.chunk_length + 1;
   absl::InlinedVector<std::byte*, 8> partials;
   for (const BufferCode& buffer : stage.combined) {
     partials.push_back(
@@ -254,23 +246,22 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length, int64_t chunk_l
         const BufferCode& buffer = stage.scattered[i];
         frame.Point(buffer.word, histograms[i] + (chunk / each + 1) * buffer.bytes.factor);
       }
-      frame[kBeginWord] = chunk * chunk_length;
-      frame[kEndWord] = frame[kBeginWord] + chunk_length;
+      frame[kBeginWord] = chunk * stage.chunk_length;
+      frame[kEndWord] = frame[kBeginWord] + stage.chunk_length;
       for (size_t i = 0; i < partials.size(); ++i) {
         const int64_t bytes = stage.combined[i].bytes.factor;
         frame.Point(stage.combined[i].word, partials[i] + chunk * bytes, bytes, member);
       }
       frame.StartClock(stage.chunk_streams, frame[kBeginWord] / stage.extent.factor, kAheadBytes);
       helper.CallMembers(stage);
-      if (prefetch && chunk + 1 < chunks) frame.StopClock(chunk_length / stage.extent.factor);
+      if (prefetch && chunk + 1 < chunks) frame.StopClock(stage.chunk_length / stage.extent.factor);
     }
     frame.SaveRate(index);
     if (frame[kFaultWord] == 0) return;
     const std::lock_guard lock(mutex);
     if (begin > first_fault) return;
     first_fault = begin;
-    frame_[kFaultWord] = frame[kFaultWord];
-    frame_[kCulpritWord] = frame[kCulpritWord];
+    frame_.TakeFault(frame);
   };
   const bool big = job_.Sum(stage.cost, member, frame_.end()) >= kFewestTasks * kTaskCost;
   big ? ParallelFor(runs, run) : run(0, runs);
@@ -288,6 +279,42 @@ void Worker::RunInChunks(const StageCode& stage, int64_t length, int64_t chunk_l
     CombinePartials(Op::kAdd, buffer.dtype, histograms[i], runs + 1, bytes,
                     frame_.Follow(buffer.word, 0, 0), bytes / SizeOf(buffer.dtype));
   }
+}
+
+void Worker::ShareOutTiles(const StageCode& stage, int64_t rows) {
+  if (job_.Sum(stage.cost, frame_.first(), frame_.end()) < kFewestTasks * kTaskCost) {
+    return CallMembers(stage);
+  }
+  // Each thread gets as many blocks of rows. If there are too few for that, it gets some columns.
+  const int64_t threads = NumThreads();
+  const int64_t fewest = stage.shared_columns > 0 ? kFewestRowsBeforeColumns : kFewestRowsInBlock;
+  const int64_t wanted =
+      std::min(Parts(Parts(rows, kMostTileRows), threads) * threads, rows / fewest);
+  const int64_t height = Parts(Parts(rows, std::max<int64_t>(wanted, 1)), kTileRows) * kTileRows;
+  const int64_t blocks = Parts(rows, std::max<int64_t>(height, 1));
+  if (blocks == 0) return;
+  const int64_t panels = std::max<int64_t>(Parts(stage.shared_columns, kWidestPanel), 1);
+  const int64_t each = Parts(panels, Parts(threads, blocks));
+  const int64_t shares = Parts(panels, each);
+
+  std::mutex mutex;
+  int64_t first_fault = blocks * shares;
+  ParallelFor(blocks * shares, [&](int64_t begin, int64_t end) {
+    Worker helper(job_);
+    Frame& frame = helper.frame_;
+    frame.Join(frame_);
+    for (int64_t part = begin; part < end && !frame.failed(); ++part) {
+      frame[kBeginWord] = part / shares * height;
+      frame[kEndWord] = frame[kBeginWord] + height;
+      frame[kFirstColumnWord] = part % shares * each * kWidestPanel;
+      frame[kEndColumnWord] = frame[kFirstColumnWord] + each * kWidestPanel;
+      helper.CallMembers(stage);
+    }
+    const std::lock_guard lock(mutex);
+    if (frame[kFaultWord] == 0 || begin > first_fault) return;
+    first_fault = begin;
+    frame_.TakeFault(frame);
+  });
 }
 
 void Worker::CallMembers(const StageCode& stage) {

@@ -32,7 +32,8 @@ class Worker {
   int RunStage(const StageCode& stage);
   bool MakeList(const StageCode& stage, KernelFunction kernel, KernelFunction& listed, int word,
                 int64_t bytes);
-  void RunInChunks(const StageCode& stage, int64_t length, int64_t chunk_length);
+  void RunInChunks(const StageCode& stage, int64_t length);
+  void ShareOutTiles(const StageCode& stage, int64_t rows);
   void Call(const StageCode& stage, KernelFunction kernel, int stages = 1);
   void CallTimed(const StageCode& stage, KernelFunction kernel, int stages);
   void CallMembers(const StageCode& stage);

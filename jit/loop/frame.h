@@ -28,6 +28,9 @@ enum FrameWord : int {
   // The most rows in a block of tiles, and the address of scratch for a panel.
   kTileRowsWord,
   kPanelWord,
+  // The part to run of the loops that are shared out, from a multiple of kWidestPanel.
+  kFirstColumnWord,
+  kEndColumnWord,
   // 0 until a check fails. Then the check's term number plus 1, and its culprit's bits.
   kFaultWord,
   kCulpritWord,

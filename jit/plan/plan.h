@@ -156,6 +156,8 @@ struct Loop {
   BufferId panels;
   // Whether it may multiply bfloat16 two steps at a time. Its `a` is then a cast of a row of them.
   bool pairs = false;
+  // Whether it runs only over the share of the columns that its thread is given.
+  bool shared_out = false;
 };
 
 // An estimate: the sum of `amount` times each domain's length.
@@ -168,6 +170,8 @@ struct Stage {
   // The extent of the chunked loop, and how much of it makes a chunk.
   Size extent;
   int64_t chunk_length = 0;
+  // If not 0, threads may each take some of this many columns, of the same rows.
+  int64_t columns = 0;
   // Buffers for which each chunk gives partial values.
   std::vector<BufferId> combined;
 

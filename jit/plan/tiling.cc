@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
 namespace tensorwise::jit {
@@ -17,6 +18,7 @@ class Tiler {
       Loop& sweep = stage.body.loops[0];
       Visit(sweep);
       if (sweep.tiling == Tiling::kRows) stage.chunk_length = kMostTileRows;
+      if (HasTiles(sweep)) stage.columns = ShareOutColumns(sweep);
       launch_.has_tiles |= HasTiles(sweep);
     }
   }
@@ -65,6 +67,46 @@ class Tiler {
     }
     if (IsConstant(product.b, {columns.variable, product.depth.variable})) AddPanels(columns);
     return true;
+  }
+
+  // Few rows leave threads idle, unless they can each take some columns. They can if the first
+  // product is followed only by stores along its columns, and only tables come before it.
+  int64_t ShareOutColumns(Loop& sweep) const {
+    absl::Span<Loop> loops = {&sweep, 1};
+    if (sweep.tiling != Tiling::kColumns) {
+      if (sweep.tiling != Tiling::kRows || !sweep.body.actions.empty()) return 0;
+      loops = absl::MakeSpan(sweep.body.loops);
+    }
+    bool can = true;
+    for (; !HasTiles(loops[0]); loops.remove_prefix(1)) {
+      ForEachBody(loops[0].body, [&](const Body& body, absl::Span<const Loop* const>) {
+        for (const Action& action : body.actions) {
+          can &= !action.buffer || launch_.buffers[action.buffer].storage == Storage::kLoop;
+        }
+      });
+    }
+    const VariableId column = loops[0].variable;
+    absl::flat_hash_map<BufferId, Address> written;
+    for (const Loop& loop : loops) {
+      can &=
+          loop.variable == column && (loop.tiling == Tiling::kColumns || loop.body.loops.empty());
+      ForEachBody(loop.body, [&](const Body& body, absl::Span<const Loop* const>) {
+        launch_.terms.Walk(body.Operands(), [&](TermId id) {
+          const Term& term = launch_.terms[id];
+          const auto found = written.find(term.buffer);
+          return can &= found == written.end() ||
+                        (term.kind == TermKind::kLoad && term.address == found->second);
+        });
+      });
+      for (const Action& action : loop.body.actions) {
+        can &= action.kind == ActionKind::kStore;
+        written.emplace(action.buffer, action.address);
+      }
+    }
+    const Size& extent = launch_.terms.ExtentOf(column);
+    if (!can || !extent.IsFixed() || extent.factor < 2 * kWidestPanel) return 0;
+    for (Loop& loop : loops) loop.shared_out = true;
+    return extent.factor;
   }
 
   static bool HoldsRows(const Loop& loop) {

@@ -97,8 +97,7 @@ void WriteMembers(KernelWriter& w) {
 
 void WriteMemberTiles(KernelWriter& w) {
   w.cursor.SetMember(w.first);
-  const Register end = AtMost(w.cursor.Extent(w.extent()), w.builder.Word(kEndWord));
-  WriteTiles(w.builder, w.nest, w.launch, w.stage().sweep(), w.builder.Word(kBeginWord), end,
+  WriteTiles(w.builder, w.nest, w.launch, w.stage().sweep(),
              {w.count, [&](Register place) { w.cursor.SetMember(w.first + place); }});
 }
 

@@ -41,11 +41,10 @@ void VectorNest::ForRows(const RowBlock& block, absl::FunctionRef<void(Register)
 
 void VectorNest::RunLoopsForRows(const Body& body, const RowBlock& block) {
   for (const absl::Span<const Loop> run : RunsOf(body)) {
-    const Register extent = cursor_.Extent(launch_.terms.ExtentOf(run[0].variable));
     if (run[0].tiling == Tiling::kColumns) {
-      WriteTiles(builder_, *this, launch_, run[0], builder_.Integer(0), extent, block);
+      WriteTiles(builder_, *this, launch_, run[0], block);
     } else if (HasTiles(run[0])) {
-      RunLoopRoundTiles(run[0], extent, block);
+      RunLoopRoundTiles(run[0], block);
     } else {
       ForRows(block, [&](Register) {
         for (const Loop& loop : run) {
@@ -66,7 +65,8 @@ void VectorNest::RunLoopsForRows(const Body& body, const RowBlock& block) {
   }
 }
 
-void VectorNest::RunLoopRoundTiles(const Loop& loop, Register extent, const RowBlock& block) {
+void VectorNest::RunLoopRoundTiles(const Loop& loop, const RowBlock& block) {
+  const Register extent = cursor_.Extent(launch_.terms.ExtentOf(loop.variable));
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
   ForRows(block, [&](Register) {
     for (const Action* it : reductions) {

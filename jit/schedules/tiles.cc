@@ -54,7 +54,11 @@ class TileWriter {
         slab_depth_(kSlabDepth * stride_),
         a_(columns.pairs ? launch.terms[product_.a].operands[0] : product_.a) {}
 
-  void Multiply(Register begin, Register end, RowBlock rows) {
+  void Multiply(RowBlock rows) {
+    const Register begin =
+        columns_.shared_out ? builder_.Word(kFirstColumnWord) : builder_.Integer(0);
+    const Register end =
+        columns_.shared_out ? AtMost(width_, builder_.Word(kEndColumnWord)) : width_;
     ForSlabsOfPanels(begin, end, [&](Slab slab) {
       if (!columns_.panels) Pack(slab);
       slab.panel.after = builder_.Fence();
@@ -253,8 +257,8 @@ class TileWriter {
 }  // namespace
 
 void WriteTiles(LoopBuilder& builder, NestEmitter& nest, const Launch& launch, const Loop& columns,
-                Register begin, Register end, RowBlock rows) {
-  TileWriter(builder, nest, launch, columns).Multiply(begin, end, rows);
+                RowBlock rows) {
+  TileWriter(builder, nest, launch, columns).Multiply(rows);
 }
 
 void WritePanels(LoopBuilder& builder, NestEmitter& nest, const Launch& launch,

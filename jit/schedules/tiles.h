@@ -29,9 +29,8 @@ struct RowBlock {
   absl::FunctionRef<void(Register)> go_to;
 };
 
-// For the columns in [begin, end), where `begin` is a multiple of kWidestPanel.
 void WriteTiles(LoopBuilder& builder, NestEmitter& nest, const Launch& launch, const Loop& columns,
-                Register begin, Register end, RowBlock rows);
+                RowBlock rows);
 
 // Fills the loop's `panels`.
 void WritePanels(LoopBuilder& builder, NestEmitter& nest, const Launch& launch,

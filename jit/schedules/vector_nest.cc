@@ -149,6 +149,10 @@ std::vector<Register> VectorNest::RunLoop(const Loop& loop, Register extent) {
     begin = builder_.Word(kBeginWord);
     end = AtMost(extent, builder_.Word(kEndWord));
   }
+  if (loop.shared_out) {
+    begin = builder_.Word(kFirstColumnWord);
+    end = AtMost(extent, builder_.Word(kEndColumnWord));
+  }
   const std::vector<Action>& actions = loop.body.actions;
   if (actions.size() == 1 && actions[0].finds && loop.body.loops.empty()) {
     return {Search(loop, begin, end)};

@@ -50,7 +50,7 @@ class VectorNest final : public NestEmitter {
   void ForRowBlocks(const Loop& rows, Register begin, Register end, Turn turn);
   void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
   void RunLoopsForRows(const Body& body, const RowBlock& block);
-  void RunLoopRoundTiles(const Loop& loop, Register extent, const RowBlock& block);
+  void RunLoopRoundTiles(const Loop& loop, const RowBlock& block);
 
   Prefetcher prefetcher_;
   // The loops that the whole block of rows has been through.

@@ -101,6 +101,21 @@ TEST(TileTest, BoundOperandsArePackedOnceAndChangeNoBit) {
   ExpectSameBitsAtAnyThreads(source, all);
 }
 
+TEST(TileTest, ThreadsShareTheColumnsOfFewRows) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  std::mt19937_64 random(3);
+  const Source whole = WholeNumbers(random, -2, 2);
+  const Named named = {{"x", MakeNested(DType::kFloat32, {kRagged, 200}, {{14}}, whole)},
+                       {"W", MakeTensor(DType::kFloat32, {200, 200}, whole)},
+                       {"V", MakeTensor(DType::kFloat32, {200, 4100}, whole)}};
+  const Threads threads(3);
+  EXPECT_TRUE(ExpectAgrees("y = x - max(x, 1)[:, None]; y @ W + y, abs(y @ W.T), x[0] @ V", named));
+  // These need a whole row.
+  EXPECT_TRUE(ExpectAgrees("x @ W, sum(x, 1)", named));
+  EXPECT_TRUE(ExpectAgrees("x @ W, x - max(x, 1)[:, None]", named));
+  EXPECT_FALSE(ExpectAgrees("x @ W + W[0, arange(200) + len(x)]", named));
+}
+
 TEST(TileTest, BFloat16RoundsOperandsAndNothingElse) {
   if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
   // Odd numbers past 256 have no bfloat16, and sums of these products are exact in float32.
