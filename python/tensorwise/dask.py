@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-import uuid
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -83,7 +83,7 @@ class _Graph:
     def __init__(self, parts: list[Any]) -> None:
         from dask.highlevelgraph import HighLevelGraph
 
-        self._suffix = uuid.uuid4().hex
+        self._suffix = os.urandom(16).hex()
         self._keys = [part.key for part in parts]
         self._loading: dict[Any, Any] = {}
         for graph in {id(part.dask): part.dask for part in parts}.values():
