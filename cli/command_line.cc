@@ -17,9 +17,9 @@
 namespace tensorwise::cli {
 namespace {
 
-constexpr std::string_view kFlagsWithValues[] = {"--program", "--from",   "--shared",
-                                                 "--dtype",   "--ragged", "--groups",
-                                                 "--threads", "--device", "-o"};
+constexpr std::string_view kFlagsWithValues[] = {"--program",  "--from",   "--shared",  "--dtype",
+                                                 "--ragged",   "--groups", "--threads", "--device",
+                                                 "--products", "-o"};
 
 struct Binding {
   std::string name;
@@ -123,6 +123,13 @@ absl::Status SetFlag(std::string_view flag, std::string_view value, CommandLine&
   if (flag == "--dtype") return AddDType(value, line);
   if (flag == "--ragged") return AddRagged(value, line);
   if (flag == "--groups") return AddGroups(value, line);
+  if (flag == "--products") {
+    constexpr std::string_view kNames[] = {"float32", "bfloat16", "bfloat16_always"};
+    const auto* found = std::ranges::find(kNames, value);
+    line.products = static_cast<Products>(found - kNames);
+    if (found != std::end(kNames)) return absl::OkStatus();
+    return Invalid("--products takes float32, bfloat16 or bfloat16_always, not '{}'", value);
+  }
   if (flag == "--threads") {
     line.threads = ParseInt(value);
     if (line.threads > 0) return absl::OkStatus();
@@ -246,6 +253,8 @@ the generated code, and runs nothing.
   --groups NAME=LEVELS  Each line or field is a group, with its members this many arrays deep.
   --threads N           By default, all cores.
   --device cpu|cuda     By default, cpu.
+  --products TYPE       bfloat16 lets matrix products round their operands to it, where the CPU
+                        has instructions for that; bfloat16_always, elsewhere too.
   --json                Print the results in full, as JSON.
   -o FILE               Save the results as .safetensors, .npz, .npy or .jsonl, or under any other
                         name as that JSON. Several are called result_0, result_1 and so on.

@@ -30,7 +30,7 @@ void PrintLines(std::ostream& out, const std::string& text) {
 }
 
 absl::StatusOr<Function> CompileProgram(const CommandLine& line, Device device) {
-  const CompileOptions options = {.device = device};
+  const CompileOptions options = {.device = device, .products = line.products};
   if (line.program) return Compile(*line.program, options);
   TW_ASSIGN_OR_RETURN(const TextFile file, TextFile::Read(*line.program_file));
   return Compile(absl::StrReplaceAll(file.text, {{"\r\n", "\n"}, {"\r", "\n"}}), options);

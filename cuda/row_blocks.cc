@@ -47,23 +47,31 @@ void TeamNest::KeepTotal(const jit::Action& reduction, Register total) {
 void TeamNest::RunLoopsForRows(const jit::Body& body, const RowBlock& block) {
   // Some thread may still be reading the tables of the last block, or of the last turn.
   team_.Barrier();
-  for (const jit::Loop& loop : body.loops) {
-    if (loop.tiling == jit::Tiling::kColumns) {
-      nest_.insert(nest_.end(), {&loop, &NestOf(launch_, loop).depth});
-      WriteTiles(team_, *this, launch_, loop, block);
+  for (const absl::Span<const jit::Loop> run : RunsOf(body)) {
+    if (run[0].tiling == jit::Tiling::kColumns) {
+      nest_.insert(nest_.end(), {run.data(), &NestOf(launch_, run[0]).depth});
+      WriteTiles(team_, *this, launch_, run[0], block);
       nest_.resize(nest_.size() - 2);
-    } else if (HasTiles(loop)) {
-      RunLoopRoundTiles(loop, block);
+    } else if (HasTiles(run[0])) {
+      RunLoopRoundTiles(run[0], block);
     } else {
-      const auto reductions = ActionsOf(loop.body, jit::ActionKind::kReduce);
       ForRows(block, [&](Register) {
-        const std::vector<Register> totals = RunInnerLoop(loop);
-        for (size_t i = 0; i < totals.size(); ++i) KeepTotal(*reductions[i], totals[i]);
+        for (const jit::Loop& loop : run) {
+          const std::vector<Register> totals = RunInnerLoop(loop);
+          const auto reductions = ActionsOf(loop.body, jit::ActionKind::kReduce);
+          for (size_t i = 0; i < totals.size(); ++i) {
+            Substitute(reductions[i]->result, totals[i]);
+            KeepTotal(*reductions[i], totals[i]);
+          }
+          OrderWrites(loop);
+        }
       });
     }
     team_.Barrier();
-    OrderWrites(loop);
-    done_.push_back(&loop);
+    for (const jit::Loop& loop : run) {
+      OrderWrites(loop);
+      done_.push_back(&loop);
+    }
   }
 }
 

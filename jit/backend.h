@@ -72,6 +72,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
   virtual Tuning tuning() const = 0;
+  // Whether code made with `options` has instructions that multiply bfloat16.
+  virtual bool MultipliesBFloat16(const CompileOptions& /*options*/) const { return false; }
   // Whether this machine can run code made with `options`.
   virtual absl::Status Check(const CompileOptions& options) const = 0;
   // `plan` must outlive the result.

@@ -53,9 +53,13 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
   TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, std::move(inputs)));
   if (edit) edit(made->graph);
   made->may_hide_faults = MayHideFaults(made->graph);
+  Tuning tuning = backend.tuning();
+  tuning.bfloat16 =
+      options.products == Products::kBFloat16Always ||
+      (options.products == Products::kBFloat16 && backend.MultipliesBFloat16(options));
   try {
     for (ops::Graph& graph : SplitIntoPasses(made->graph)) {
-      Plan plan = MakePlan(graph, backend.tuning());
+      Plan plan = MakePlan(graph, tuning);
       made->passes.push_back({device, options.disk_cache, std::move(graph), std::move(plan)});
     }
   } catch (const ops::ProgramError& error) {

@@ -52,6 +52,11 @@ class Cpu final : public Backend {
     return {.chunk_elements = 32768, .worth_storing = 8, .histogram_copies = 4, .tiles = true};
   }
 
+  bool MultipliesBFloat16(const CompileOptions& options) const override {
+    const absl::StatusOr<const Target*> target = FindTarget(options.cpu_target);
+    return target.ok() && (*target)->bfloat16;
+  }
+
   absl::Status Check(const CompileOptions& options) const override {
     return FindTarget(options.cpu_target).status();
   }

@@ -30,7 +30,8 @@ Target HostTarget(const Features& host) {
           {.fused_multiply_add = arm || host.lookup("fma"),
            .scale = host.lookup("avx512vl"),
            .half_conversion = arm || host.lookup("f16c"),
-           .masking = host.lookup("avx512vl")}};
+           .masking = host.lookup("avx512vl")},
+          host.lookup("avx512vl") && host.lookup("avx512bf16")};
 }
 
 absl::StatusOr<Target> Level(const Features& host, std::string_view name, const char* cpu,

@@ -29,6 +29,8 @@ enum class Opcode : uint8_t {
   kShuffle,    // (a, b): the lanes that `picks` names, of the two laid end to end.
   kLookup,     // (table, indices): likewise, by int32 indices below the number of lanes.
   kAny,        // (bools): whether any lane holds.
+  kDotPairs,   // (totals, pair, pairs): adds to each float32 lane the products of two bfloat16 with
+               // the two in that lane's uint32. It may take subnormals for 0.
   kLoad,       // (base, index, [mask]): elements from base[index] on, or a gather if the index is a
                // vector. Lanes that the mask leaves out touch no memory, and read as 0.
                // `bits` is 1 if the kernel may have written them.

@@ -533,8 +533,13 @@ class Lowerer : Grouping {
     const std::optional<MatrixProduct> product = AsTiled(node);
     if (!product || groups.size() > 1 || IsComputed(indices)) return {};
     const auto& operands = graph_[node.operands[0]].operands;
-    const TermId a = Element(operands[1 - product->b], indices);
-    const TermId b = Element(operands[product->b], indices);
+    auto operand = [&](int side) {
+      const TermId value = Element(operands[side], indices);
+      if (!tuning_.bfloat16 || node.dtype != DType::kFloat32) return value;
+      return terms_.Cast(terms_.Cast(value, DType::kBFloat16), node.dtype);
+    };
+    const TermId a = operand(1 - product->b);
+    const TermId b = operand(product->b);
     const VariableId down = indices[groups[0].last_axis].variable;
     const VariableId column = indices[product->column_axis].variable;
     if (!column || terms_[a].free.Has(column) || !terms_[b].free.Has(column) ||

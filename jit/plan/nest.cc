@@ -157,9 +157,13 @@ class ScopePlanner {
     const auto operands = terms_[product.operands[0]].operands;
     Replacements extracted;
     Variables context = {product.column, product.variable};
-    const TermId a = terms_[operands[0]].kind == TermKind::kLoad
-                         ? operands[0]
-                         : Tabulate(operands[0], {product.variable});
+    TermId a = operands[0];
+    if (tuning_.bfloat16 && product.dtype == DType::kFloat32) {
+      a = terms_.Cast(Tabulate(terms_.Cast(a, DType::kBFloat16), {product.variable}),
+                      product.dtype);
+    } else if (terms_[a].kind != TermKind::kLoad) {
+      a = Tabulate(a, {product.variable});
+    }
     // With no reduction it is left whole, since a table here would be the row's own.
     bool reduces = false;
     terms_.Walk({operands[1]},
@@ -406,7 +410,10 @@ class ScopePlanner {
   Loop PlanLoop(const FusedJobs& fused) {
     const LoopKey& key = fused.key;
     Loop loop{key.variable, key.vector ? kLanes : 1, key.chunked == key.variable};
-    if (key.product.first) loop.tiling = Tiling::kColumns;
+    if (key.product.first) {
+      loop.tiling = Tiling::kColumns;
+      loop.pairs = tuning_.bfloat16 && launch_.buffers[key.product.first].dtype == DType::kFloat32;
+    }
     std::vector<Job> jobs = fused.jobs;
     bool reduces = false;
     bool has_loops = false;

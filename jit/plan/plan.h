@@ -48,6 +48,8 @@ struct Tuning {
   bool tiles = false;
   // Whether the large ones are left for a BLAS, as products.h says. No constant is then packed.
   bool blas = false;
+  // Whether those of float32 round their operands to bfloat16.
+  bool bfloat16 = false;
 };
 
 enum class ArrayKind : uint8_t { kInput, kResult, kTemporary };
@@ -154,6 +156,10 @@ struct Loop {
   Tiling tiling = Tiling::kNone;
   // Of a column loop whose `b` is constant: all of it, packed.
   BufferId panels;
+  // Whether it may multiply bfloat16 two steps at a time. Its `a` is then a cast of a row of them.
+  bool pairs = false;
+  // Whether it runs only over the share of the columns that its thread is given.
+  bool shared_out = false;
 };
 
 // An estimate: the sum of `amount` times each domain's length.
@@ -166,6 +172,8 @@ struct Stage {
   // The extent of the chunked loop, and how much of it makes a chunk.
   Size extent;
   int64_t chunk_length = 0;
+  // If not 0, threads may each take some of this many columns, of the same rows.
+  int64_t columns = 0;
   // Buffers for which each chunk gives partial values.
   std::vector<BufferId> combined;
 

@@ -118,7 +118,12 @@ TermId Terms::Map(Op op, DType dtype, absl::Span<const TermId> operands) {
 }
 
 TermId Terms::Cast(TermId operand, DType dtype) {
-  return terms_[operand].dtype == dtype ? operand : Map(Op::kCast, dtype, {operand});
+  const Term& term = terms_[operand];
+  const bool undoes_widening = term.kind == TermKind::kMap && term.op == Op::kCast &&
+                               term.dtype == DType::kFloat32 && dtype == DType::kBFloat16 &&
+                               terms_[term.operands[0]].dtype == dtype;
+  if (undoes_widening) return term.operands[0];
+  return term.dtype == dtype ? operand : Map(Op::kCast, dtype, {operand});
 }
 
 VariableId Terms::NewVariable(const Size& extent, const VariableSet& taken, bool vast) {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
 namespace tensorwise::jit {
 namespace {
 
@@ -15,6 +18,7 @@ class Tiler {
       Loop& sweep = stage.body.loops[0];
       Visit(sweep);
       if (sweep.tiling == Tiling::kRows) stage.chunk_length = kMostTileRows;
+      if (HasTiles(sweep)) stage.columns = ShareOutColumns(sweep);
       launch_.has_tiles |= HasTiles(sweep);
     }
   }
@@ -65,6 +69,46 @@ class Tiler {
     return true;
   }
 
+  // Few rows leave threads idle, unless they can each take some columns. They can if the first
+  // product is followed only by stores along its columns, and only tables come before it.
+  int64_t ShareOutColumns(Loop& sweep) const {
+    absl::Span<Loop> loops = {&sweep, 1};
+    if (sweep.tiling != Tiling::kColumns) {
+      if (sweep.tiling != Tiling::kRows || !sweep.body.actions.empty()) return 0;
+      loops = absl::MakeSpan(sweep.body.loops);
+    }
+    bool can = true;
+    for (; !HasTiles(loops[0]); loops.remove_prefix(1)) {
+      ForEachBody(loops[0].body, [&](const Body& body, absl::Span<const Loop* const>) {
+        for (const Action& action : body.actions) {
+          can &= !action.buffer || launch_.buffers[action.buffer].storage == Storage::kLoop;
+        }
+      });
+    }
+    const VariableId column = loops[0].variable;
+    absl::flat_hash_map<BufferId, Address> written;
+    for (const Loop& loop : loops) {
+      can &=
+          loop.variable == column && (loop.tiling == Tiling::kColumns || loop.body.loops.empty());
+      ForEachBody(loop.body, [&](const Body& body, absl::Span<const Loop* const>) {
+        launch_.terms.Walk(body.Operands(), [&](TermId id) {
+          const Term& term = launch_.terms[id];
+          const auto found = written.find(term.buffer);
+          return can &= found == written.end() ||
+                        (term.kind == TermKind::kLoad && term.address == found->second);
+        });
+      });
+      for (const Action& action : loop.body.actions) {
+        can &= action.kind == ActionKind::kStore;
+        written.emplace(action.buffer, action.address);
+      }
+    }
+    const Size& extent = launch_.terms.ExtentOf(column);
+    if (!can || !extent.IsFixed() || extent.factor < 2 * kWidestPanel) return 0;
+    for (Loop& loop : loops) loop.shared_out = true;
+    return extent.factor;
+  }
+
   static bool HoldsRows(const Loop& loop) {
     return loop.tiling == Tiling::kRows || std::ranges::any_of(loop.body.loops, HoldsRows);
   }
@@ -95,23 +139,38 @@ class Tiler {
                              .size = padded * launch_.terms.ExtentOf(product.depth.variable)});
   }
 
-  // What one inner loop leaves for the next must last until the other rows have had their turn.
+  // What one run of loops leaves for later ones must last until the other rows have had their turn.
   void KeepForEachRow(Body& body) {
     for (Loop& loop : body.loops) {
       for (Action& action : loop.body.actions) {
-        if (action.kind == ActionKind::kReduce) {
-          action.buffer = launch_.buffers.Add({Storage::kLoop, launch_.terms[action.result].dtype});
-        }
+        if (action.kind != ActionKind::kReduce || loop.tiling == Tiling::kColumns) continue;
+        action.buffer = launch_.buffers.Add({Storage::kLoop, launch_.terms[action.result].dtype});
+        launch_.buffers[action.buffer].for_each_row = true;
       }
       if (loop.tiling == Tiling::kNone && HasTiles(loop)) KeepForEachRow(loop.body);
-      ForEachBody(loop.body, [&](const Body& inner, absl::Span<const Loop* const>) {
-        for (const Action& action : inner.actions) {
-          if (!action.buffer) continue;
-          Buffer& buffer = launch_.buffers[action.buffer];
-          buffer.for_each_row = buffer.storage == Storage::kLoop;
-        }
-      });
     }
+    absl::flat_hash_set<BufferId> earlier;
+    auto read = [&](const Body& reader) {
+      launch_.terms.Walk(reader.Operands(), [&](TermId id) {
+        const BufferId buffer = launch_.terms[id].buffer;
+        if (earlier.contains(buffer)) launch_.buffers[buffer].for_each_row = true;
+        return true;
+      });
+    };
+    for (const absl::Span<const Loop> run : RunsOf(body)) {
+      std::vector<BufferId> written;
+      for (const Loop& loop : run) {
+        ForEachBody(loop.body, [&](const Body& inner, absl::Span<const Loop* const>) {
+          read(inner);
+          for (const Action& action : inner.actions) {
+            if (action.buffer && launch_.buffers[action.buffer].storage == Storage::kLoop)
+              written.push_back(action.buffer);
+          }
+        });
+      }
+      earlier.insert(written.begin(), written.end());
+    }
+    read(body);
   }
 
   const IdVector<Array>& arrays_;
@@ -129,6 +188,18 @@ ProductNest NestOf(const Launch& launch, const Loop& columns) {
 
 bool HasTiles(const Loop& loop) {
   return loop.tiling == Tiling::kColumns || std::ranges::any_of(loop.body.loops, HasTiles);
+}
+
+std::vector<absl::Span<const Loop>> RunsOf(const Body& body) {
+  std::vector<absl::Span<const Loop>> runs;
+  for (const Loop& loop : body.loops) {
+    if (runs.empty() || HasTiles(loop) || HasTiles(runs.back()[0])) {
+      runs.emplace_back(&loop, 1);
+    } else {
+      runs.back() = {runs.back().data(), runs.back().size() + 1};
+    }
+  }
+  return runs;
 }
 
 void ChooseTiles(const IdVector<Array>& arrays, Launch& launch) { Tiler(arrays, launch).Run(); }

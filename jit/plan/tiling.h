@@ -6,6 +6,9 @@
 // each turn with its own copy of the tables in between. So `b` is read once for the block.
 #pragma once
 
+#include <vector>
+
+#include "absl/types/span.h"
 #include "tensorwise/jit/plan/plan.h"
 
 namespace tensorwise::jit {
@@ -21,6 +24,10 @@ ProductNest NestOf(const Launch& launch, const Loop& columns);
 
 // Whether `loop` is or holds a column loop.
 bool HasTiles(const Loop& loop);
+
+// The loops of a body in a block of rows: alone if they have tiles, and otherwise with their
+// neighbours, which a row goes through while it is in the first cache.
+std::vector<absl::Span<const Loop>> RunsOf(const Body& body);
 
 // Sets the `tiling` of loops, and adds the buffers that tiles need. A column loop that has no rows
 // becomes a plain one.

@@ -40,26 +40,33 @@ void VectorNest::ForRows(const RowBlock& block, absl::FunctionRef<void(Register)
 }
 
 void VectorNest::RunLoopsForRows(const Body& body, const RowBlock& block) {
-  for (const Loop& loop : body.loops) {
-    const Register extent = cursor_.Extent(launch_.terms.ExtentOf(loop.variable));
-    const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
-    if (loop.tiling == Tiling::kColumns) {
-      WriteTiles(builder_, *this, launch_, loop, builder_.Integer(0), extent, block);
-    } else if (HasTiles(loop)) {
-      RunLoopRoundTiles(loop, extent, block);
+  for (const absl::Span<const Loop> run : RunsOf(body)) {
+    if (run[0].tiling == Tiling::kColumns) {
+      WriteTiles(builder_, *this, launch_, run[0], block);
+    } else if (HasTiles(run[0])) {
+      RunLoopRoundTiles(run[0], block);
     } else {
       ForRows(block, [&](Register) {
-        const std::vector<Register> totals = RunInnerLoop(loop);
-        for (size_t i = 0; i < totals.size(); ++i)
-          cursor_.Store(reductions[i]->buffer, {}, totals[i]);
+        for (const Loop& loop : run) {
+          const std::vector<Register> totals = RunInnerLoop(loop);
+          const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
+          for (size_t i = 0; i < totals.size(); ++i) {
+            Substitute(reductions[i]->result, totals[i]);
+            cursor_.Store(reductions[i]->buffer, {}, totals[i]);
+          }
+          OrderWrites(loop);
+        }
       });
     }
-    OrderWrites(loop);
-    done_.push_back(&loop);
+    for (const Loop& loop : run) {
+      OrderWrites(loop);
+      done_.push_back(&loop);
+    }
   }
 }
 
-void VectorNest::RunLoopRoundTiles(const Loop& loop, Register extent, const RowBlock& block) {
+void VectorNest::RunLoopRoundTiles(const Loop& loop, const RowBlock& block) {
+  const Register extent = cursor_.Extent(launch_.terms.ExtentOf(loop.variable));
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
   ForRows(block, [&](Register) {
     for (const Action* it : reductions) {

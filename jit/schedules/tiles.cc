@@ -10,13 +10,16 @@
 namespace tensorwise::jit {
 namespace {
 
+// For the last rows of a block. Fewer would wait for their own totals, and take as long.
+constexpr int kLowTileRows = 4;
+
 // With kTileRows, this fills three quarters of the target's vector registers.
 int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns) {
   const int bytes = features.masking ? 256 : features.fused_multiply_add ? 64 : 32;
   const int lanes = bytes / SizeOf(dtype);
   if (!columns.IsFixedAtMost(lanes)) return lanes;
   return static_cast<int>(
-      std::bit_ceil<uint64_t>(std::max<int64_t>(columns.factor, kMostUnrolled)));
+      std::bit_ceil<uint64_t>(std::max<int64_t>(columns.factor, std::min(lanes, kLanes))));
 }
 
 // Of a square, by exchanging ever larger blocks across the diagonal.
@@ -46,24 +49,34 @@ class TileWriter {
         b_(launch.terms[product_.b]),
         lanes_(PanelWidth(builder.features(), b_.dtype, launch.terms.ExtentOf(columns.variable))),
         width_(cursor_.Extent(launch.terms.ExtentOf(columns.variable))),
-        depth_(cursor_.Extent(launch.terms.ExtentOf(product_.depth.variable))) {}
+        depth_(cursor_.Extent(launch.terms.ExtentOf(product_.depth.variable))),
+        stride_(columns.pairs ? 2 : 1),
+        slab_depth_(kSlabDepth * stride_),
+        a_(columns.pairs ? launch.terms[product_.a].operands[0] : product_.a) {}
 
-  void Multiply(Register begin, Register end, RowBlock rows) {
-    ForSlabsOfPanels(begin, end, [&](const Slab& slab) {
+  void Multiply(RowBlock rows) {
+    const Register begin =
+        columns_.shared_out ? builder_.Word(kFirstColumnWord) : builder_.Integer(0);
+    const Register end =
+        columns_.shared_out ? AtMost(width_, builder_.Word(kEndColumnWord)) : width_;
+    ForSlabsOfPanels(begin, end, [&](Slab slab) {
       if (!columns_.panels) Pack(slab);
-      Memory panel = slab.panel;
-      panel.after = builder_.Fence();
-      builder_.Loop(builder_.Integer(0), rows.count, kTileRows, [&](Register first) {
+      slab.panel.after = builder_.Fence();
+      auto tile = [&](Register first, int height) {
         // The last row stands in for any that the tile lacks.
-        std::vector<Register> places;
-        for (int row = 0;
-             row < std::min<int64_t>(kTileRows, builder_.IntegerOf(rows.count).value_or(kTileRows));
-             ++row) {
-          places.push_back(row == 0 ? first : AtMost(first + row, rows.count - 1));
-        }
+        std::vector<Register> places = {first};
+        for (int row = 1; row < height; ++row)
+          places.push_back(AtMost(first + row, rows.count - 1));
+        Store(slab, rows, places, Tile(slab, rows, places));
+      };
+      const Register done = builder_.Local(builder_.Integer(0));
+      builder_.Loop(builder_.Integer(0), rows.count - kLowTileRows, kTileRows, [&](Register first) {
         if (columns_.panels) FetchNextPanel(slab, first);
-        Store(slab, rows, places, Tile(slab, panel, rows, places));
+        tile(first, kTileRows);
+        builder_.Write(done, first + kTileRows);
       });
+      const Register first = builder_.Read(done);
+      builder_.If(first < rows.count, [&] { tile(first, kLowTileRows); });
     });
   }
 
@@ -83,19 +96,31 @@ class TileWriter {
   void ForSlabsOfPanels(Register begin, Register end, absl::FunctionRef<void(const Slab&)> visit) {
     // With nothing to sum, one empty slab stores the zeros.
     const Register last = Select(depth_ < 1, builder_.Integer(1), depth_);
-    builder_.Loop(builder_.Integer(0), last, kSlabDepth, [&](Register step) {
-      const Register steps = AtMost(depth_ - step, kSlabDepth);
+    builder_.Loop(builder_.Integer(0), last, slab_depth_, [&](Register step) {
+      const Register steps = AtMost(depth_ - step, slab_depth_);
       builder_.Loop(begin, end, lanes_, [&](Register column) {
-        Memory panel{b_.dtype, builder_.Word(kPanelWord)};
+        Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
         if (columns_.panels) {
           // In the order in which they are read.
           const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
           panel.base = cursor_.MemoryOf(columns_.panels).base +
-                       (step * padded + column * steps) * SizeOf(b_.dtype);
+                       (PanelRows(step) * padded + column * PanelRows(steps)) * SizeOf(b_.dtype);
         }
         visit({column, step, steps, panel});
       });
     });
+  }
+
+  // How many rows of a panel so many steps take.
+  Register PanelRows(Register steps) const { return stride_ == 1 ? steps : (steps + 1) >> 1; }
+
+  // A row of a panel, given each of its steps. Those from `count` on do not exist.
+  Register PanelRow(absl::FunctionRef<Register(int)> step, Register count) {
+    if (!columns_.pairs) return step(0);
+    auto bits = [&](int k) { return ops::scalar::Bitcast(step(k), DType::kUInt32); };
+    const Register low = bits(0) >> 16;
+    const Register high = bits(1);
+    return Exists(count) ? Select(1 < count, low | high, low) : low | high;
   }
 
   Register ElementsOfB(Register column, Register step, Across across) {
@@ -110,10 +135,13 @@ class TileWriter {
   void Pack(const Slab& slab) {
     const VariableId down = product_.depth.variable;
     if (!b_.fast.Has(down) || b_.slow.Has(down)) {
-      return builder_.Loop(builder_.Integer(0), slab.steps, 1, [&](Register step) {
-        const Across across{columns_.variable, lanes_, AtMost(width_ - slab.column, lanes_)};
-        builder_.Store(slab.panel, step * lanes_,
-                       ElementsOfB(slab.column, slab.step + step, across));
+      const Across across{columns_.variable, lanes_, AtMost(width_ - slab.column, lanes_)};
+      return builder_.Loop(builder_.Integer(0), PanelRows(slab.steps), 1, [&](Register row) {
+        const Register first = slab.step + row * stride_;
+        auto step = [&](int k) {
+          return ElementsOfB(slab.column, k == 0 ? first : AtMost(first + k, depth_ - 1), across);
+        };
+        builder_.Store(slab.panel, row * lanes_, PanelRow(step, depth_ - first));
       });
     }
     // The summed axis is the one that lies together, as in `W.T`.
@@ -125,9 +153,12 @@ class TileWriter {
         lines.push_back(ElementsOfB(at, slab.step + step, {down, side, active}));
       }
       Transpose(builder_, lines);
-      for (int k = 0; k < side; ++k) {
-        builder_.If(Exists(active) ? k < active : builder_.Constant({DType::kBool, 1}),
-                    [&] { builder_.Store(slab.panel, (step + k) * lanes_ + column, lines[k]); });
+      for (int k = 0; k < side; k += stride_) {
+        builder_.If(Exists(active) ? k < active : builder_.Constant({DType::kBool, 1}), [&] {
+          const Register row = PanelRow([&](int next) { return lines[k + next]; },
+                                        Exists(active) ? active - k : active);
+          builder_.Store(slab.panel, (PanelRows(step) + k / stride_) * lanes_ + column, row);
+        });
       }
     };
     builder_.Loop(builder_.Integer(0), builder_.Integer(lanes_), side, [&](Register column) {
@@ -143,7 +174,7 @@ class TileWriter {
   void FetchNextPanel(const Slab& slab, Register first) {
     constexpr int64_t kSharingTiles = 16;
     const int64_t share = kSlabDepth * lanes_ / kSharingTiles;
-    const Register start = slab.steps * lanes_ + first * (share / kTileRows);
+    const Register start = PanelRows(slab.steps) * lanes_ + first * (share / kTileRows);
     builder_.If(first < kSharingTiles * kTileRows, [&] {
       for (int64_t offset = 0; offset < share; offset += kLine / SizeOf(b_.dtype)) {
         builder_.Prefetch(slab.panel, start + offset, /*soon=*/false);
@@ -151,23 +182,31 @@ class TileWriter {
     });
   }
 
-  std::vector<Register> Tile(const Slab& slab, const Memory& panel, RowBlock rows,
-                             const std::vector<Register>& places) {
+  std::vector<Register> Tile(const Slab& slab, RowBlock rows, const std::vector<Register>& places) {
     std::vector<Register> totals;
     totals.reserve(places.size());
     for (size_t row = 0; row < places.size(); ++row) {
       totals.push_back(builder_.Local(nest_.Identity(Op::kAdd, b_.dtype, lanes_)));
     }
-    builder_.Loop(builder_.Integer(0), slab.steps, 1, [&](Register step) {
-      const Register b = builder_.Load(panel, step * lanes_, lanes_);
-      cursor_.SetVariable(product_.depth.variable, slab.step + step);
+    auto turn = [&](Register index, Register active) {
+      const Register b = builder_.Load(slab.panel, index * lanes_, lanes_);
+      cursor_.SetVariable(product_.depth.variable, slab.step + index * stride_);
+      if (columns_.pairs) cursor_.SetAcross({product_.depth.variable, stride_, active});
       for (size_t row = 0; row < places.size(); ++row) {
         rows.go_to(places[row]);
-        const Register a = nest_.EvaluateAfresh(product_.a);
-        builder_.Write(totals[row], builder_.Primitive(Op::kMulAdd, b.dtype,
-                                                       {a, b, builder_.Read(totals[row])}));
+        const Register a = nest_.EvaluateAfresh(a_);
+        const Register total = builder_.Read(totals[row]);
+        builder_.Write(totals[row], columns_.pairs
+                                        ? builder_.DotPairs(total, a, b)
+                                        : builder_.Primitive(Op::kMulAdd, b.dtype, {a, b, total}));
       }
-    });
+      cursor_.SetAcross({});
+    };
+    const Register whole = stride_ == 1 ? slab.steps : slab.steps >> 1;
+    builder_.Loop(builder_.Integer(0), whole, 1, [&](Register index) { turn(index, {}); });
+    if (builder_.IntegerOf(depth_).value_or(1) % stride_ != 0) {
+      builder_.If((slab.steps & 1) == 1, [&] { turn(whole, builder_.Integer(1)); });
+    }
     for (Register& total : totals) total = builder_.Read(total);
     return totals;
   }
@@ -181,7 +220,7 @@ class TileWriter {
       cursor_.Order(store.buffer);
       // Every load comes before any store, since a row may be there twice.
       std::vector<Register> sums = totals;
-      const bool one_slab = builder_.IntegerOf(depth_).value_or(INT64_MAX) <= kSlabDepth;
+      const bool one_slab = builder_.IntegerOf(depth_).value_or(INT64_MAX) <= slab_depth_;
       for (size_t row = 0; row < places.size() && !one_slab; ++row) {
         rows.go_to(places[row]);
         sums[row] = Select(slab.step == 0, sums[row],
@@ -209,13 +248,17 @@ class TileWriter {
   const int lanes_;
   const Register width_;
   const Register depth_;
+  // The steps in a row of a panel.
+  const int stride_;
+  const int64_t slab_depth_;
+  const TermId a_;
 };
 
 }  // namespace
 
 void WriteTiles(LoopBuilder& builder, NestEmitter& nest, const Launch& launch, const Loop& columns,
-                Register begin, Register end, RowBlock rows) {
-  TileWriter(builder, nest, launch, columns).Multiply(begin, end, rows);
+                RowBlock rows) {
+  TileWriter(builder, nest, launch, columns).Multiply(rows);
 }
 
 void WritePanels(LoopBuilder& builder, NestEmitter& nest, const Launch& launch,

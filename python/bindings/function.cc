@@ -8,8 +8,8 @@ namespace tensorwise::python {
 namespace {
 
 Function CompileWith(const std::string& source, CpuTarget cpu_target, bool disk_cache,
-                     const std::optional<std::string>& device) {
-  CompileOptions options{cpu_target, disk_cache};
+                     const std::optional<std::string>& device, Products products) {
+  CompileOptions options{.cpu_target = cpu_target, .disk_cache = disk_cache, .products = products};
   if (device) options.device = DeviceNamed(*device);
   return Unlocked([&] { return Compile(source, options); });
 }
@@ -87,6 +87,10 @@ void BindFunction(nb::module_& module) {
       .value("avx512", CpuTarget::kAvx512)
       .value("avx2", CpuTarget::kAvx2)
       .value("sse2", CpuTarget::kSse2);
+  nb::enum_<Products>(module, "Products")
+      .value("float32", Products::kFloat32)
+      .value("bfloat16", Products::kBFloat16)
+      .value("bfloat16_always", Products::kBFloat16Always);
   module.def("compile", CompileWith);
   nb::class_<Function>(module, "Function")
       .def_prop_ro("source", &Function::source)
@@ -94,9 +98,10 @@ void BindFunction(nb::module_& module) {
       .def_prop_ro("optional_parameters", &Function::optional_parameters)
       .def_prop_ro("options",
                    [](const Function& self) {
-                     const auto& [cpu_target, disk_cache, device] = self.options();
+                     const auto& [cpu_target, disk_cache, device, products] = self.options();
                      return nb::make_tuple(cpu_target, disk_cache,
-                                           device ? std::optional(device->name()) : std::nullopt);
+                                           device ? std::optional(device->name()) : std::nullopt,
+                                           products);
                    })
       .def_prop_ro("bound", BoundArguments)
       .def("run", RunFunction)

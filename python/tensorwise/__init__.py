@@ -6,7 +6,7 @@
 [6.0, 0.0, 6.0]
 """
 
-from . import _core
+from . import _core, nn
 from . import dask as dask
 from ._arrow import columns, from_arrow
 from ._builtins import *  # noqa: F403  # Not in `__all__`, since `len` and `sum` are among them.
@@ -59,6 +59,7 @@ __all__ = [
     "list_names",
     "load",
     "nested",
+    "nn",
     "release_pooled_memory",
     "save",
     "set_num_threads",

@@ -190,4 +190,6 @@ def _transposed(nested: _core.Nested, order: list[int]) -> _core.Nested:
 
 @functools.cache
 def _transposer(order: tuple[int, ...]) -> _core.Function:
-    return _core.compile(f"transpose(x, {order})", _core.CpuTarget.host, True, None)
+    return _core.compile(
+        f"transpose(x, {order})", _core.CpuTarget.host, True, None, _core.Products.float32
+    )

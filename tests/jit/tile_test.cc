@@ -1,5 +1,11 @@
 // Products that are large enough for register tiles, at the edges of tiles, panels, slabs and
 // blocks. The data are whole numbers, so that every order of summing gives the same result.
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "tensorwise/jit/backend.h"
+#include "tensorwise/jit/cpu/compiler.h"
+#include "tensorwise/jit/schedules/schedule.h"
+#include "tensorwise/ops/program.h"
 #include "tensorwise/tests/jit/harness.h"
 
 namespace tensorwise {
@@ -51,12 +57,9 @@ const std::vector<TileCase>& TileCases() {
 }
 
 TEST(TileTest, AgreesWithTheInterpreter) {
-  const bool on_cpu = TestDevice().is_cpu();
   const Named few = TileArguments({7, 0, 1, 20}, {17, 3, 0, 1}, Guard::kBefore);
   for (const auto& [source, everywhere] : TileCases()) {
-    if (!on_cpu && !everywhere) continue;
     EXPECT_TRUE(ExpectAgrees(source, few, {}, CpuTarget::kHost, Guard::kBefore));
-    if (!on_cpu) continue;
     EXPECT_TRUE(ExpectAgrees(source, TileArguments({263, 5}, {9, 258})));
     EXPECT_TRUE(ExpectAgrees(source, TileArguments(Ints(67, 1), Ints(67, 2))));
     for (const TestTarget& target : HostTargets()) {
@@ -95,9 +98,78 @@ TEST(TileTest, BoundOperandsArePackedOnceAndChangeNoBit) {
   ExpectSameBitsAtAnyThreads(source, all);
 }
 
-TEST(TileTest, MapsAreFusedAndScoresAreNeverStored) {
+TEST(TileTest, ThreadsShareTheColumnsOfFewRows) {
   if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
-  const Named named = TileArguments({1}, {1});
+  std::mt19937_64 random(3);
+  const Source whole = WholeNumbers(random, -2, 2);
+  const Named named = {{"x", MakeNested(DType::kFloat32, {kRagged, 200}, {{14}}, whole)},
+                       {"W", MakeTensor(DType::kFloat32, {200, 200}, whole)},
+                       {"V", MakeTensor(DType::kFloat32, {200, 4100}, whole)}};
+  const Threads threads(3);
+  EXPECT_TRUE(ExpectAgrees("y = x - max(x, 1)[:, None]; y @ W + y, abs(y @ W.T), x[0] @ V", named));
+  // These need a whole row.
+  EXPECT_TRUE(ExpectAgrees("x @ W, sum(x, 1)", named));
+  EXPECT_TRUE(ExpectAgrees("x @ W, x - max(x, 1)[:, None]", named));
+  EXPECT_FALSE(ExpectAgrees("x @ W + W[0, arange(200) + len(x)]", named));
+}
+
+TEST(TileTest, BFloat16RoundsOperandsAndNothingElse) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  // Odd numbers past 256 have no bfloat16, and sums of these products are exact in float32.
+  std::mt19937_64 random(2);
+  const Source large = WholeNumbers(random, -300, 300);
+  const Source small = WholeNumbers(random, -3, 3);
+  const Named named = {{"x", MakeNested(DType::kFloat32, {kRagged, 515}, {{11, 0, 4}}, large)},
+                       {"y", MakeNested(DType::kFloat32, {kRagged, 10}, {{11, 0, 4}}, small)},
+                       {"A", MakeTensor(DType::kFloat32, {17, 515}, small)},
+                       {"B", MakeTensor(DType::kFloat32, {10, 33}, large)}};
+  const std::string products =
+      "r(x) @ A.T + 1, y @ r(B), y.T @ r(x), r(x).T @ y, max(y, 0).clip(-3, 3) @ r(B)";
+  auto run = [&](const std::string& rounding, Products option) {
+    const Function function =
+        Must(Compile("r = lambda v: " + rounding + "\n" + products, {.products = option}));
+    const Function bound = Must(function.Bind({{"A", named.at("A")}}));
+    std::string bytes;
+    for (const Value& result :
+         Must(bound.Run({{"x", named.at("x")}, {"y", named.at("y")}, {"B", named.at("B")}}))) {
+      bytes += BytesOf(result.values());
+    }
+    return bytes;
+  };
+  const std::string exact = run("v", Products::kFloat32);
+  const std::string rounded = run("float32(bfloat16(v))", Products::kFloat32);
+  EXPECT_FALSE(exact == rounded);
+  EXPECT_TRUE(run("v", Products::kBFloat16Always) == rounded);
+  EXPECT_TRUE(run("v", Products::kBFloat16) ==
+              (jit::CpuBackend().MultipliesBFloat16({}) ? rounded : exact));
+}
+
+TEST(TileTest, WideTargetsCompileWithTheirTotalsInRegisters) {
+  const ops::Program program = Must(ops::ParseProgram("x @ W"));
+  const ops::Graph graph = Must(
+      ops::BuildGraph(program, {{"x", ops::InputKind::kNested, DType::kFloat32, {kRagged, 128}},
+                                {"W", ops::InputKind::kTensor, DType::kFloat32, {128, 128}}}));
+  const jit::cpu::Target zen4{"x86_64-linux-gnu",       "znver4", "", true, true,
+                              {true, true, true, true}, true};
+  for (const bool bfloat16 : {false, true}) {
+    jit::Tuning tuning = jit::CpuBackend().tuning();
+    tuning.bfloat16 = bfloat16;
+    const jit::Schedules schedules = jit::MakeSchedules(jit::MakePlan(graph, tuning), zen4.scalar);
+    const std::string code =
+        Must(jit::cpu::CompileKernels(schedules.kernels, zen4, jit::cpu::Format::kAssembly));
+    int steps = 0;
+    for (const absl::string_view line : absl::StrSplit(code, '\n')) {
+      if (!absl::StrContains(line, bfloat16 ? "vdpbf16ps" : "vfmadd")) continue;
+      ++steps;
+      EXPECT_THAT(std::string(line), Not(HasSubstr("%rsp")));
+    }
+    // Four vectors a row, in a tile of six rows and in one of four.
+    EXPECT_EQ(steps, 40);
+  }
+}
+
+TEST(TileTest, MapsAreFusedAndScoresAreNeverStored) {
+  const Named named = Moved(TileArguments({1}, {1}), TestDevice());
   auto explain = [&](const char* source) {
     return Must(CompileThere(source).Explain(ArgumentsOf(named)));
   };
