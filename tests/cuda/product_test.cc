@@ -59,6 +59,17 @@ TEST(CublasTest, ShowsInAProfile) {
   EXPECT_EQ(report.stages[0].flops, 2 * 3 * 65 * 253);
 }
 
+TEST(CublasTest, LeavesBFloat16ToTiles) {
+  Named named = LargeOperands({3});
+  named.emplace("s", Tensor::Of(std::vector<float>{257}));
+  auto bytes = [&](const char* source, Products products) {
+    const Function function = Must(Compile(source, {.products = products}));
+    return BytesOf(Must(RunThere(function, ArgumentsOf(named)))[0].values());
+  };
+  EXPECT_TRUE(bytes("(x * s) @ W", Products::kBFloat16Always) ==
+              bytes("(x * 256) @ W", Products::kFloat32));
+}
+
 // Each drops its arguments while its products are still queued.
 TEST(CublasTest, ThreadsUseTheirOwnStreams) {
   const Function function = CompileThere("(x @ W) @ W.T");

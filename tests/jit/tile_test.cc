@@ -45,7 +45,7 @@ const std::vector<TileCase>& TileCases() {
        true},
       {"x @ y.T, einsum('ihd,jhd->hij', q, k), float64(y) @ x.T"},
       {"h = (x - max(x, 1)[:, None]) @ W; (h * (x @ (W + 1))) @ W.T + x, h.reshape(len(x), 7, 10)"},
-      {"s = x @ y.T; sum(s), max(s, 1), sum(s, 0), argmax(s, 1), (s * (s > 1)) @ y"},
+      {"s = x @ y.T; sum(s), max(s, 1), sum(s, 0), argmax(s, 1), (s * (s > 1)) @ y", true},
       {"sum(einsum('ihd,jhd->ihj', q, k), (1, 2)), einsum('ihd,hde->ihe', q, V.reshape(2, 9, "
        "261))"},
       {"batch_sum(x.T @ (x @ W)), batch_histogram(x @ W, 4, -8, 8), W.T @ W, W.T @ x.T"},
@@ -56,15 +56,26 @@ const std::vector<TileCase>& TileCases() {
   return cases;
 }
 
-TEST(TileTest, AgreesWithTheInterpreter) {
+void ExpectTileCaseAgrees(const TileCase& row) {
   const Named few = TileArguments({7, 0, 1, 20}, {17, 3, 0, 1}, Guard::kBefore);
-  for (const auto& [source, everywhere] : TileCases()) {
-    EXPECT_TRUE(ExpectAgrees(source, few, {}, CpuTarget::kHost, Guard::kBefore));
-    EXPECT_TRUE(ExpectAgrees(source, TileArguments({263, 5}, {9, 258})));
-    EXPECT_TRUE(ExpectAgrees(source, TileArguments(Ints(67, 1), Ints(67, 2))));
-    for (const TestTarget& target : HostTargets()) {
-      EXPECT_TRUE(!everywhere || ExpectAgrees(source, few, {}, target.target)) << target.name;
-    }
+  EXPECT_TRUE(ExpectAgrees(row.source, few, {}, CpuTarget::kHost, Guard::kBefore));
+  EXPECT_TRUE(ExpectAgrees(row.source, TileArguments({263, 5}, {9, 258})));
+  EXPECT_TRUE(ExpectAgrees(row.source, TileArguments(Ints(67, 1), Ints(67, 2))));
+  for (const TestTarget& target : HostTargets()) {
+    EXPECT_TRUE(!row.everywhere || ExpectAgrees(row.source, few, {}, target.target)) << target.name;
+  }
+}
+
+TEST(TileTest, AgreesWithTheInterpreter) {
+  for (const TileCase& row : TileCases()) {
+    if (TestDevice().is_cpu() || row.everywhere) ExpectTileCaseAgrees(row);
+  }
+}
+
+// scripts/gpu-check runs it.
+TEST(TileTest, DISABLED_TheOtherCasesAgreeOnAGpu) {
+  for (const TileCase& row : TileCases()) {
+    if (!row.everywhere) ExpectTileCaseAgrees(row);
   }
 }
 
@@ -75,7 +86,7 @@ TEST(TileTest, AnIndexInEitherOperandIsChecked) {
 }
 
 TEST(TileTest, BoundOperandsArePackedOnceAndChangeNoBit) {
-  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU packs";
   std::mt19937_64 random(1);
   const Source real = Fractions(random, -1, 1);
   const Named batch = {{"x", MakeNested(DType::kFloat32, {kRagged, 300}, {{150, 0, 49}}, real)}};
@@ -99,7 +110,7 @@ TEST(TileTest, BoundOperandsArePackedOnceAndChangeNoBit) {
 }
 
 TEST(TileTest, ThreadsShareTheColumnsOfFewRows) {
-  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "It tests the CPU's tiles";
   std::mt19937_64 random(3);
   const Source whole = WholeNumbers(random, -2, 2);
   const Named named = {{"x", MakeNested(DType::kFloat32, {kRagged, 200}, {{14}}, whole)},
@@ -114,7 +125,7 @@ TEST(TileTest, ThreadsShareTheColumnsOfFewRows) {
 }
 
 TEST(TileTest, BFloat16RoundsOperandsAndNothingElse) {
-  if (!TestDevice().is_cpu()) GTEST_SKIP() << "Only the CPU has tiles";
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "It tests the CPU's tiles";
   // Odd numbers past 256 have no bfloat16, and sums of these products are exact in float32.
   std::mt19937_64 random(2);
   const Source large = WholeNumbers(random, -300, 300);
