@@ -156,6 +156,7 @@ TEST(TileTest, BFloat16RoundsOperandsAndNothingElse) {
 }
 
 TEST(TileTest, WideTargetsCompileWithTheirTotalsInRegisters) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "It tests the CPU's tiles";
   const ops::Program program = Must(ops::ParseProgram("x @ W"));
   const ops::Graph graph = Must(
       ops::BuildGraph(program, {{"x", ops::InputKind::kNested, DType::kFloat32, {kRagged, 128}},

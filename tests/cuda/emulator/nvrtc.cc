@@ -8,6 +8,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <clocale>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,9 @@ bool Spills(const std::string& log) {
 
 nvrtcResult CompileFor(const char* architecture, std::vector<const char*> options,
                        _nvrtcProgram& program) {
+  // That namespace has its own libc, whose `isalpha` has no table in any thread but the one that
+  // opened it, until this gives it one.
+  REAL(uselocale)(LC_GLOBAL_LOCALE);
   const bool checks_spills = Setting("NO_SPILLS", 0) != 0;
   options.push_back(architecture);
   if (checks_spills) options.insert(options.end(), {"--ptxas-options=-v", "--no-cache"});
