@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import tensorwise as tw
-from comparison.case import Array, Form, first_difference, tolerances
+from comparison.case import Array, Form, Peer, first_difference, tolerances
 from comparison.race import Outcome, enter, race
 
 LOSS = "mean((x - y)**2)"
@@ -23,7 +23,8 @@ class LossCase:
     @classmethod
     def of(cls, members: int, *shape: int) -> "LossCase":
         random = torch.Generator().manual_seed(0)
-        return cls(*([torch.randn(shape, generator=random) for _ in range(members)] for _ in "xy"))
+        xs, ys = ([torch.randn(shape, generator=random) for _ in range(members)] for _ in "xy")
+        return cls(xs, ys)
 
     def disagreement(self, values: Any) -> str | None:
         # Stands for a baseline that does only part of the work.
@@ -67,10 +68,10 @@ def two_torch_operations(case: LossCase) -> list[Form]:
 
 def measure(part: str, threads: int) -> Iterator[tuple[str, Outcome]]:
     tw.set_num_threads(threads)
-    peers = {"torch_loop": torch_loop, "ours_traced": traced}
+    peers: dict[str, Peer[LossCase]] = {"torch_loop": torch_loop, "ours_traced": traced}
     for name, case, more in [
         ("mse/uniform", LossCase.of(64, 1, 5000, 3), {"ours_packing_too": packing_too}),
         ("mse/small_call", LossCase.of(4, 8), {"two_torch_operations": two_torch_operations}),
     ]:
         if part in name:
-            yield name, race(case, peers | more, enter(compiled, case)[0])
+            yield name, race(case, {**peers, **more}, enter(compiled, case)[0])

@@ -66,6 +66,9 @@ def test_pytorchs_own_stream_waits_for_a_call(x, stream, monkeypatch):
         is_nested = requires_grad = False
         is_cuda, is_neg, device = True, lambda self: False, SimpleNamespace(index=0)
 
+        def numpy(self):
+            raise TypeError("it is on a GPU")
+
     log = []
     theirs = SimpleNamespace(cuda_stream=stream, device=Tensor.device, wait_stream=log.append)
     cuda = SimpleNamespace(

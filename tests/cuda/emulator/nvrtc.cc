@@ -8,7 +8,12 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
 #include <string>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "tensorwise/tests/cuda/emulator/support.h"
@@ -33,7 +38,49 @@ void* RealSymbol(const char* name) {
   if (library == nullptr) Die("cannot open " EMULATOR_REAL_NVRTC);
   return dlsym(library, name);
 }
-#define REAL(name) reinterpret_cast<decltype(&(name))>(RealSymbol(#name))
+
+// That namespace has its own libc, which is ready only on the thread that opened it. So one thread
+// does all the work there.
+class RealThread {
+ public:
+  static void Run(const std::function<void()>& work) {
+    static RealThread& self = *new RealThread;
+    const std::lock_guard turn(self.turns_);
+    std::unique_lock lock(self.mutex_);
+    self.work_ = &work;
+    self.changed_.notify_all();
+    self.changed_.wait(lock, [] { return self.work_ == nullptr; });
+  }
+
+ private:
+  RealThread() {
+    std::thread([this] {
+      std::unique_lock lock(mutex_);
+      while (true) {
+        changed_.wait(lock, [this] { return work_ != nullptr; });
+        (*std::exchange(work_, nullptr))();
+        changed_.notify_all();
+      }
+    }).detach();
+  }
+
+  std::mutex turns_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  const std::function<void()>* work_ = nullptr;
+};
+
+template <typename Result, typename... Parameters>
+auto Real(Result (*)(Parameters...), const char* name) {
+  return [name](Parameters... arguments) {
+    Result result{};
+    RealThread::Run([&] {
+      result = reinterpret_cast<Result (*)(Parameters...)>(RealSymbol(name))(arguments...);
+    });
+    return result;
+  };
+}
+#define REAL(name) Real(name, #name)
 
 // The log has "N bytes spill stores" for each function.
 bool Spills(const std::string& log) {
