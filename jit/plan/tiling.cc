@@ -17,9 +17,11 @@ class Tiler {
       if (!stage.IsSweep()) continue;
       Loop& sweep = stage.body.loops[0];
       Visit(sweep);
-      if (sweep.tiling == Tiling::kRows) stage.chunk_length = kMostTileRows;
-      if (HasTiles(sweep)) stage.columns = ShareOutColumns(sweep);
-      launch_.has_tiles |= HasTiles(sweep);
+      if (!HasTiles(sweep)) continue;
+      launch_.has_tiles = true;
+      // A turn of a loop round whole products, as over attention's heads, is work for a thread.
+      stage.chunk_length = sweep.tiling == Tiling::kNone ? 1 : kMostTileRows;
+      stage.columns = ShareOutColumns(sweep);
     }
   }
 

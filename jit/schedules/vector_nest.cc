@@ -145,7 +145,9 @@ std::vector<Register> VectorNest::RunLoop(const Loop& loop, Register extent) {
   Register begin = builder_.Integer(0);
   Register end = extent;
   const std::optional<int64_t> known = builder_.IntegerOf(extent);
-  if (loop.chunked && !(known && *known <= stage_->chunk_length)) {
+  // Blocks of rows are cut by the number of threads.
+  const bool whole = known && *known <= stage_->chunk_length && loop.tiling != Tiling::kRows;
+  if (loop.chunked && !whole) {
     begin = builder_.Word(kBeginWord);
     end = AtMost(extent, builder_.Word(kEndWord));
   }

@@ -110,6 +110,9 @@ TEST(TileTest, ThreadsShareTheColumnsOfFewRows) {
                        {"V", MakeTensor(DType::kFloat32, {200, 4100}, whole)}};
   const Threads threads(3);
   EXPECT_TRUE(ExpectAgrees("y = x - max(x, 1)[:, None]; y @ W + y, abs(y @ W.T), x[0] @ V", named));
+  EXPECT_TRUE(ExpectAgrees(
+      "batch_sum((W[:60] + len(x)) @ W[:, :90]), W.reshape(4, 50, 200) @ W.reshape(4, 200, 50)",
+      named));
   // These need a whole row.
   EXPECT_TRUE(ExpectAgrees("x @ W, sum(x, 1)", named));
   EXPECT_TRUE(ExpectAgrees("x @ W, x - max(x, 1)[:, None]", named));
