@@ -46,6 +46,8 @@ struct Tuning {
   int histogram_copies = 1;
   // Whether matrix products are planned for register tiles.
   bool tiles = false;
+  // Whether the large ones are left for a BLAS, as products.h says. No constant is then packed.
+  bool blas = false;
   // Whether those of float32 round their operands to bfloat16.
   bool bfloat16 = false;
 };
@@ -215,6 +217,8 @@ struct Launch {
   // Whether a later sweep comes back to what an earlier one brought into the cache.
   bool revisits = false;
   bool has_tiles = false;
+  // Whether all that it does is a product that is meant for a BLAS.
+  bool for_blas = false;
 
   // -1 for the empty domain.
   int IndexOf(const Domain& domain) const;
