@@ -128,10 +128,14 @@ def measure_classifier(name: str, scratch: Path, threads: int) -> Outcome:
         model = transformers.ASTForAudioClassification(transformers.ASTConfig(num_labels=527))
         model.save_pretrained(folder := str(scratch))
         x = torch.randn(1, 1024, 128)
-    module, ours = Classifier(model).eval(), tw.nn.Encoder.load(folder)
+    module = Classifier(model).eval()
+    narrow = name.endswith("bfloat16")
+    ours = tw.nn.Encoder.load(folder, products="bfloat16" if narrow else "float32")
     case = Reference(module(x).numpy())
     peers = Peers(module, (x,), ours.max_tokens, scratch, threads)
-    sample = enter(lambda _: [Form(lambda: ours(x, "logits"))], case)[0]
+    # The peers stay in float32.
+    for_ours = Reference(case.expected, tolerance=3e-2) if narrow else case
+    sample = enter(lambda _: [Form(lambda: ours(x, "logits"))], for_ours)[0]
     return race(case, peers.engines([(x,)], np.arange(1)), sample, ROUNDS)
 
 
@@ -170,7 +174,7 @@ def measure_product() -> Outcome:
 def measure(part: str, threads: int, text: Path | None) -> Iterator[tuple[str, Outcome]]:
     tw.set_num_threads(threads)
     transformers.logging.disable_progress_bar()
-    for name in ("product", "ast", "vit", "minilm"):
+    for name in ("product", "ast", "ast_bfloat16", "vit", "minilm"):
         if part not in name:
             continue
         torch.manual_seed(0)

@@ -5,17 +5,16 @@
 
 from __future__ import annotations
 
-import enum
 import operator
 import os
 from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 from . import _core
 from ._constructors import nested
 from ._convert import blaming, to_result, to_value
 from ._files import _Path
-from ._function import compile
+from ._function import _choose, compile
 from ._nested import NestedTensor
 from ._tensor import to_tensor
 
@@ -23,7 +22,6 @@ __all__ = ["Encoder", "FactorizedLinear"]
 
 _Output: TypeAlias = Literal["tokens", "pooled", "logits"]
 _Form: TypeAlias = Literal["factorized", "dense"]
-_Choice = TypeVar("_Choice", bound=enum.Enum)
 
 
 class Encoder:
@@ -171,12 +169,6 @@ def _with_options(options: dict[str, Any]) -> _core.Function:
     return compile("x", **options)._core
 
 
-def _choice(name: str, value: str, choices: type[_Choice]) -> _Choice:
-    if value not in choices.__members__:
-        raise ValueError(f"{name} must be one of {', '.join(choices.__members__)}, not {value!r}")
-    return choices[value]
-
-
 def _members(name: str, value: object) -> _core.Nested:
     try:
         if isinstance(value, str):
@@ -191,7 +183,7 @@ def _encoder_arguments(
     inputs: object, output: str, token_types: object
 ) -> tuple[_core.Nested, _core.EncoderOutput, _core.Nested | None]:
     types = None if token_types is None else _members("token_types", token_types)
-    return _members("inputs", inputs), _choice("output", output, _core.EncoderOutput), types
+    return _members("inputs", inputs), _choose("output", _core.EncoderOutput, output), types
 
 
 def _weight(name: str, value: object) -> _core.Tensor:
@@ -210,6 +202,6 @@ def _settings(
 ) -> tuple[_core.Tensor | None, _core.LinearForm | None, _core.Function]:
     return (
         None if bias is None else _weight("bias", bias),
-        None if form is None else _choice("form", form, _core.LinearForm),
+        None if form is None else _choose("form", _core.LinearForm, form),
         _with_options(options),
     )

@@ -37,6 +37,15 @@ full_size = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread_for_torch():
+    """Its threads spin, so beside other tests it takes a hundred times as long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def seeded(name, **changes):
     family = re.match("(.*?)(For|Model)", name)[1]
     torch.manual_seed(0)
