@@ -2,5 +2,3 @@ tensorwise_part(tensorwise_nn
   architecture.cc checkpoint.cc config.cc encoder.cc factorization.cc factorized_linear.cc layout.cc
   sentence_pooling.cc)
 target_include_directories(tensorwise_nn SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
-# Its time is in the programs that it calls.
-target_compile_options(tensorwise_nn PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -124,7 +124,6 @@ Factorization AlongTrain(Factorization train, bool forwards) {
         static_cast<double>(done * left) * static_cast<double>(train.factors[i].size());
     done *= core[1];
   }
-  train.apply += fmt::format("y = y.reshape(len(y), {})\n", train.out);
   return train;
 }
 
@@ -172,7 +171,6 @@ absl::StatusOr<Factorization> Tucker(const Tensor& core, absl::Span<const Tensor
   made.apply = ModeProducts(inputs, made.multiply_adds);
   made.apply += fmt::format("y = y.reshape(len(y), {}) @ w0.T\n", core.size() / output_rank);
   made.apply += ModeProducts(outputs, made.multiply_adds);
-  made.apply += fmt::format("y = y.reshape(len(y), {})\n", made.out);
   return made;
 }
 

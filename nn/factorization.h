@@ -25,8 +25,8 @@ struct Factorization {
 
   // Gives `w0`, `w1` and so on.
   std::string prepare;
-  // Statements of those that take `y` from [rows, in] to [rows, out], with their number and their
-  // multiply-adds for a row.
+  // Statements of those that take `y` from [rows, in] to rows of `out` elements in some shape, with
+  // their number and their multiply-adds for a row.
   std::string apply;
   int steps = 0;
   double multiply_adds = 0;

@@ -77,7 +77,7 @@ absl::StatusOr<FactorizedLinear> FactorizedLinear::State::Make(
 
   std::string source = dense ? "y = x @ w0.T\ny" : "y = x\n" + matrix->apply + "y";
   if (bias) {
-    source += fmt::format(" + w{}", weights.size());
+    source += fmt::format(" + w{}.reshape(y.shape[1:])", weights.size());
     TW_ASSIGN_OR_RETURN(Tensor moved, bias->To(device));
     weights.push_back(std::move(moved));
   }

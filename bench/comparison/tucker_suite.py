@@ -47,7 +47,10 @@ def measure_layer(kind: str, inputs: tuple[int, ...], outputs: tuple[int, ...]) 
         return [Form(lambda: call("factorized")), Form(lambda: call("reconstructed"))]
 
     peers = {"dense": dense, "onednn": onednn, "torch_dense": torch_dense}
-    sample = enter(lambda _: [Form(lambda: ours(rows))], case)[0]
+    # As for `dense`. Giving the result to NumPy takes a microsecond.
+    each = tw.from_stacked(rows)
+    forms = [Form(lambda: ours(rows)), Form(lambda: ours(each), lambda y: y.values)]
+    sample = enter(lambda _: forms, case)[0]
     return race(case, peers | {"tltorch": tensorly_torch}, sample)
 
 

@@ -30,11 +30,9 @@ FactorizedLinear FromTrain(const std::vector<Tensor>& cores, const std::optional
 
 // None if `object` needs converting.
 nb::object CallLayer(const FactorizedLinear& self, nb::handle object) {
-  std::optional<Value> x = BorrowNumpy(object);
-  if (!x && !nb::isinstance<Tensor>(object) && !nb::isinstance<NestedTensor>(object)) {
-    return nb::none();
-  }
-  if (!x) x = ValueOf(object);
+  const bool core = nb::isinstance<NestedTensor>(object) || nb::isinstance<Tensor>(object);
+  const std::optional<Value> x = core ? ValueOf(object) : std::optional<Value>(BorrowNumpy(object));
+  if (!x) return nb::none();
   return ToPython(Unlocked([&] { return self(*x); }));
 }
 

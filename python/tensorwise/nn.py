@@ -150,7 +150,9 @@ class FactorizedLinear:
     def __call__(self, x: object) -> Any:
         """Takes the last axis of an array, or of each member of a nested tensor, from
         `in_features` to `out_features`."""
-        made = self._layer.run(x)
+        made = self._layer.run(x._core if type(x) is NestedTensor else x)
+        if type(made) is _core.Nested:
+            return NestedTensor(made)
         if made is None:
             made = self._layer.run(to_value(x))
             assert made is not None

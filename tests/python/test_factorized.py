@@ -63,7 +63,7 @@ def test_both_forms_match(kind, inputs, outputs, rank, bias, form):
     [
         ("tucker", (4, 4), (10,), 0.1, "dense"),
         ("tucker", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "factorized"),
-        ("cp", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "dense"),
+        ("cp", (16, 16), (16, 16), 130, "dense"),
         ("cp", (16, 16), (16, 16), 8, "factorized"),
         ("blocktt", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "dense"),
         ("blocktt", (16, 16), (16, 16), (1, 2, 1), "factorized"),
