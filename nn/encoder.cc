@@ -51,7 +51,8 @@ void AddToProfile(const Step& step, const ProfileReport& part, ProfileReport& wh
   whole.seconds += part.seconds;
   for (const StageProfile& stage : part.stages) {
     // After two spaces comes the kind of stage, of which one operation may take several.
-    const std::string source = step.name + ": " + stage.source.substr(0, stage.source.find("  "));
+    const std::string text = stage.source.substr(0, stage.source.find("  "));
+    const std::string source = text.empty() ? step.name : step.name + ": " + text;
     auto row = std::ranges::find(whole.stages, source, &StageProfile::source);
     if (row == whole.stages.end()) row = whole.stages.insert(row, {.source = source});
     row->seconds += stage.seconds;

@@ -65,7 +65,7 @@ def inputs_for(name):
 
 @torch.no_grad()
 def one_by_one(model, inputs, field):
-    return [getattr(model(torch.as_tensor(x)[None]), field)[0] for x in inputs]
+    return [getattr(model(torch.as_tensor(x)[None]), field)[0].float() for x in inputs]
 
 
 def assert_close(result, wanted, tolerance=2e-5):
@@ -302,8 +302,9 @@ def test_a_full_size_classifier(name, tmp_path):
     torch.manual_seed(0)
     if name == "vit":
         path = downloaded("google/vit-base-patch16-224")
-        model = hf.ViTForImageClassification.from_pretrained(path)
-        inputs = torch.rand(2, 3, 224, 224) * 2 - 1
+        # In float32, transformers' own rounding takes most of the tolerance.
+        model = hf.ViTForImageClassification.from_pretrained(path).double()
+        inputs = (torch.rand(2, 3, 224, 224) * 2 - 1).double()
     else:
         model = hf.ASTForAudioClassification(hf.ASTConfig(num_labels=527)).eval()
         for parameter in model.parameters():
