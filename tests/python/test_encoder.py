@@ -37,6 +37,15 @@ full_size = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread_for_torch():
+    """Its threads spin, so beside other tests it takes a hundred times as long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def seeded(name, **changes):
     family = re.match("(.*?)(For|Model)", name)[1]
     torch.manual_seed(0)
@@ -56,7 +65,7 @@ def inputs_for(name):
 
 @torch.no_grad()
 def one_by_one(model, inputs, field):
-    return [getattr(model(torch.as_tensor(x)[None]), field)[0] for x in inputs]
+    return [getattr(model(torch.as_tensor(x)[None]), field)[0].float() for x in inputs]
 
 
 def assert_close(result, wanted, tolerance=2e-5):
@@ -293,8 +302,9 @@ def test_a_full_size_classifier(name, tmp_path):
     torch.manual_seed(0)
     if name == "vit":
         path = downloaded("google/vit-base-patch16-224")
-        model = hf.ViTForImageClassification.from_pretrained(path)
-        inputs = torch.rand(2, 3, 224, 224) * 2 - 1
+        # In float32, transformers' own rounding takes most of the tolerance.
+        model = hf.ViTForImageClassification.from_pretrained(path).double()
+        inputs = (torch.rand(2, 3, 224, 224) * 2 - 1).double()
     else:
         model = hf.ASTForAudioClassification(hf.ASTConfig(num_labels=527)).eval()
         for parameter in model.parameters():

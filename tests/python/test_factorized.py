@@ -11,6 +11,15 @@ Layer = tw.nn.FactorizedLinear
 ONES = np.ones
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread_for_torch():
+    """Its threads spin, so beside other tests it takes a hundred times as long."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def pair(kind, inputs, outputs, rank, bias=True, **options):
     """Theirs and ours."""
     torch.manual_seed(0)
@@ -54,7 +63,7 @@ def test_both_forms_match(kind, inputs, outputs, rank, bias, form):
     [
         ("tucker", (4, 4), (10,), 0.1, "dense"),
         ("tucker", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "factorized"),
-        ("cp", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "dense"),
+        ("cp", (16, 16), (16, 16), 130, "dense"),
         ("cp", (16, 16), (16, 16), 8, "factorized"),
         ("blocktt", (4,) * 5, (2, 4, 4, 4, 4), 0.1, "dense"),
         ("blocktt", (16, 16), (16, 16), (1, 2, 1), "factorized"),
