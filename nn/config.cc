@@ -5,22 +5,79 @@
 #include <cmath>
 #include <cstdio>
 
-#include "rapidjson/document.h"
+#include "absl/strings/numbers.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/filereadstream.h"
+#include "rapidjson/reader.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::nn {
+
+// RapidJSON's own tree does not compile with recent compilers in its latest release, 1.1.0.
+struct Json {
+  rapidjson::Type type = rapidjson::kNullType;
+  double number = 0;
+  std::string text;
+  std::vector<Json> items;
+  // In the object that holds it.
+  std::string key;
+};
+
 namespace {
 
-constexpr int64_t kMostInteger = int64_t{1} << 30;
+constexpr double kMostInteger = 1 << 30;
 
-bool IsIntegerFrom(const rapidjson::Value& value, int64_t least) {
-  return value.IsInt64() && value.GetInt64() >= least && value.GetInt64() <= kMostInteger;
+class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
+ public:
+  bool Null() { return Add({}); }
+  bool Bool(bool value) { return Add({value ? rapidjson::kTrueType : rapidjson::kFalseType}); }
+  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    double number = 0;
+    return absl::SimpleAtod({text, size}, &number) && Add({rapidjson::kNumberType, number});
+  }
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    return Add({rapidjson::kStringType, 0, {text, size}});
+  }
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    open_.back().text.assign(text, size);
+    return true;
+  }
+  bool StartObject() { return Open(rapidjson::kObjectType); }
+  bool StartArray() { return Open(rapidjson::kArrayType); }
+  bool EndObject(rapidjson::SizeType count) { return EndArray(count); }
+  bool EndArray(rapidjson::SizeType /*count*/) {
+    Json closed = std::move(open_.back());
+    open_.pop_back();
+    return Add(std::move(closed));
+  }
+
+  Json TakeRoot() { return std::move(open_[0].items[0]); }
+
+ private:
+  // Destroying the tree recurses, so its depth is limited.
+  bool Open(rapidjson::Type type) {
+    open_.push_back({type});
+    return open_.size() < 100;
+  }
+  bool Add(Json value) {
+    value.key = open_.back().text;
+    open_.back().items.push_back(std::move(value));
+    return true;
+  }
+
+  // The first holds the root. An open object's text is its latest key.
+  std::vector<Json> open_ = std::vector<Json>(1);
+};
+
+bool Is(const Json* value, rapidjson::Type type) { return value != nullptr && value->type == type; }
+
+bool AllAre(const Json& holder, rapidjson::Type type) {
+  return std::ranges::all_of(holder.items, [&](const Json& item) { return item.type == type; });
 }
 
-std::string TextOf(const rapidjson::Value& value) {
-  return {value.GetString(), value.GetStringLength()};
+bool IsIntegerFrom(const Json* value, int64_t least) {
+  return Is(value, rapidjson::kNumberType) && value->number == std::floor(value->number) &&
+         value->number >= static_cast<double>(least) && value->number <= kMostInteger;
 }
 
 }  // namespace
@@ -33,7 +90,7 @@ bool Exists(const std::filesystem::path& path) {
 
 struct Config::File {
   std::string path;
-  rapidjson::Document document;
+  Json root;
   absl::Status status;
 };
 
@@ -45,107 +102,112 @@ absl::StatusOr<std::shared_ptr<Config::File>> Config::Parse(const std::filesyste
   char buffer[4096];
   rapidjson::FileReadStream stream(input.get(), buffer, sizeof(buffer));
   // Python writes NaN and Infinity.
-  file->document.ParseStream<rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
-                             rapidjson::kParseFullPrecisionFlag>(stream);
+  constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
+                              rapidjson::kParseNumbersAsStringsFlag;
+  TreeBuilder builder;
+  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(stream, builder);
   if (std::ferror(input.get()) != 0) return absl::ErrnoToStatus(errno, file->path);
-  if (file->document.HasParseError()) {
-    return Invalid("{}: bad JSON at byte {}: {}", file->path, file->document.GetErrorOffset(),
-                   rapidjson::GetParseError_En(file->document.GetParseError()));
+  if (parsed.IsError()) {
+    return Invalid("{}: bad JSON at byte {}: {}", file->path, parsed.Offset(),
+                   parsed.Code() == rapidjson::kParseErrorTermination
+                       ? "it is nested too deeply"
+                       : rapidjson::GetParseError_En(parsed.Code()));
   }
+  file->root = builder.TakeRoot();
   return file;
 }
 
 absl::StatusOr<Config> Config::Read(const std::filesystem::path& path) {
   TW_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, Parse(path));
-  if (!file->document.IsObject()) return Invalid("{}: expected a JSON object", file->path);
-  return Config(file, &file->document);
+  if (!Is(&file->root, rapidjson::kObjectType)) {
+    return Invalid("{}: expected a JSON object", file->path);
+  }
+  return Config(file, &file->root);
 }
 
 absl::StatusOr<std::vector<Config>> Config::ReadList(const std::filesystem::path& path) {
   TW_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, Parse(path));
-  const rapidjson::Value& list = file->document;
-  if (!list.IsArray() ||
-      !std::all_of(list.Begin(), list.End(), [](const auto& item) { return item.IsObject(); })) {
+  if (!Is(&file->root, rapidjson::kArrayType) || !AllAre(file->root, rapidjson::kObjectType)) {
     return Invalid("{}: expected a JSON array of objects", file->path);
   }
   std::vector<Config> items;
-  for (const rapidjson::Value& item : list.GetArray()) items.push_back(Config(file, &item));
+  items.reserve(file->root.items.size());
+  for (const Json& item : file->root.items) items.push_back(Config(file, &item));
   return items;
 }
 
-const rapidjson::Value* Config::Find(const char* key) const {
-  const auto found = object_->FindMember(key);
-  return found == object_->MemberEnd() || found->value.IsNull() ? nullptr : &found->value;
+const Json* Config::Find(const char* key) const {
+  // As in Python, the last of equal keys counts.
+  const Json* found = nullptr;
+  for (const Json& item : object_->items) {
+    if (item.key == key) found = &item;
+  }
+  return Is(found, rapidjson::kNullType) ? nullptr : found;
 }
 
 int64_t Config::Integer(const char* key, std::optional<int64_t> fallback, int64_t least) {
-  const rapidjson::Value* value = Find(key);
+  const Json* value = Find(key);
   if (value == nullptr && fallback) return *fallback;
-  if (value != nullptr && IsIntegerFrom(*value, least)) return value->GetInt64();
+  if (IsIntegerFrom(value, least)) return std::llround(value->number);
   Expected(key, fmt::format("an integer from {} to 2^30", least));
   return 1;
 }
 
 std::array<int64_t, 2> Config::Pair(const char* key) {
-  const rapidjson::Value* value = Find(key);
-  if (value == nullptr || !value->IsArray()) return {Integer(key), Integer(key)};
-  const auto pair = value->GetArray();
-  if (pair.Size() == 2 && IsIntegerFrom(pair[0], 1) && IsIntegerFrom(pair[1], 1)) {
-    return {pair[0].GetInt64(), pair[1].GetInt64()};
+  const Json* value = Find(key);
+  if (!Is(value, rapidjson::kArrayType)) return {Integer(key), Integer(key)};
+  const std::vector<Json>& pair = value->items;
+  if (pair.size() == 2 && IsIntegerFrom(&pair.front(), 1) && IsIntegerFrom(&pair.back(), 1)) {
+    return {std::llround(pair[0].number), std::llround(pair[1].number)};
   }
   Expected(key, "one or two integers from 1 to 2^30");
   return {1, 1};
 }
 
 double Config::Real(const char* key, double fallback) {
-  const rapidjson::Value* value = Find(key);
-  if (value == nullptr) return fallback;
-  if (value->IsNumber() && std::isfinite(value->GetDouble()) && value->GetDouble() >= 0) {
-    return value->GetDouble();
+  const Json* value = Find(key);
+  if (Is(value, rapidjson::kNumberType) && std::isfinite(value->number) && value->number >= 0) {
+    return value->number;
   }
-  Expected(key, "a finite number that is not negative");
+  if (value != nullptr) Expected(key, "a finite number that is not negative");
   return fallback;
 }
 
 bool Config::Flag(const char* key, bool fallback) {
-  const rapidjson::Value* value = Find(key);
-  if (value == nullptr) return fallback;
-  if (value->IsBool()) return value->GetBool();
-  Expected(key, "true or false");
+  const Json* value = Find(key);
+  if (Is(value, rapidjson::kTrueType)) return true;
+  if (Is(value, rapidjson::kFalseType)) return false;
+  if (value != nullptr) Expected(key, "true or false");
   return fallback;
 }
 
 std::string Config::Text(const char* key, std::optional<std::string_view> fallback) {
-  const rapidjson::Value* value = Find(key);
+  const Json* value = Find(key);
   if (value == nullptr && fallback) return std::string(*fallback);
-  if (value != nullptr && value->IsString()) return TextOf(*value);
+  if (Is(value, rapidjson::kStringType)) return value->text;
   Expected(key, "a string");
   return "";
 }
 
 std::vector<std::string> Config::Texts(const char* key) {
-  const rapidjson::Value* value = Find(key);
+  const Json* value = Find(key);
   if (value == nullptr) return {};
-  if (!value->IsArray()) return {Text(key)};
+  if (!Is(value, rapidjson::kArrayType)) return {Text(key)};
+  if (!AllAre(*value, rapidjson::kStringType)) Expected(key, "a list of strings");
   std::vector<std::string> texts;
-  for (const rapidjson::Value& item : value->GetArray()) {
-    if (item.IsString()) texts.push_back(TextOf(item));
-  }
-  if (texts.size() != value->Size()) Expected(key, "a list of strings");
+  texts.reserve(value->items.size());
+  for (const Json& item : value->items) texts.push_back(item.text);
   return texts;
 }
 
 std::map<std::string, std::string> Config::Table(const char* key) {
-  const rapidjson::Value* value = Find(key);
+  const Json* value = Find(key);
   std::map<std::string, std::string> table;
-  bool valid = value != nullptr && value->IsObject();
-  if (valid) {
-    for (const auto& [name, item] : value->GetObject()) {
-      valid = valid && item.IsString();
-      if (valid) table[TextOf(name)] = TextOf(item);
-    }
+  if (Is(value, rapidjson::kObjectType) && AllAre(*value, rapidjson::kStringType)) {
+    for (const Json& item : value->items) table[item.key] = item.text;
+  } else {
+    Expected(key, "an object of strings");
   }
-  if (!valid) Expected(key, "an object of strings");
   return table;
 }
 

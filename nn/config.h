@@ -14,9 +14,10 @@
 
 #include "absl/status/statusor.h"
 #include "fmt/ranges.h"
-#include "rapidjson/fwd.h"
 
 namespace tensorwise::nn {
+
+struct Json;
 
 bool Exists(const std::filesystem::path& path);
 
@@ -62,15 +63,15 @@ class Config {
 
  private:
   struct File;
-  Config(std::shared_ptr<File> file, const rapidjson::Value* object)
+  Config(std::shared_ptr<File> file, const Json* object)
       : file_(std::move(file)), object_(object) {}
 
   static absl::StatusOr<std::shared_ptr<File>> Parse(const std::filesystem::path& path);
-  const rapidjson::Value* Find(const char* key) const;
+  const Json* Find(const char* key) const;
   void Expected(const char* key, std::string_view kind);
 
   std::shared_ptr<File> file_;
-  const rapidjson::Value* object_;
+  const Json* object_;
 };
 
 }  // namespace tensorwise::nn

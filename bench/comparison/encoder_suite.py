@@ -16,7 +16,6 @@ import onnxruntime
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from onnxruntime.transformers.optimizer import optimize_model
 
 import tensorwise as tw
 from comparison.case import Array, Form
@@ -28,6 +27,7 @@ BATCH = 32
 MAX_TOKENS = 256
 # A call takes seconds, which would otherwise leave it one sample.
 ROUNDS = 5
+FUSED_ATTENTION = "com.microsoft::MultiHeadAttention"
 
 Batch = tuple[torch.Tensor, ...]
 
@@ -47,6 +47,38 @@ class Embedder(Classifier):
         tokens = self.model(values, mask).last_hidden_state
         weights = mask[..., None].float()
         return torch.nn.functional.normalize((tokens * weights).sum(1) / weights.sum(1))
+
+
+class FusedAttention(torch.autograd.Function):
+    """Is exported as ONNX Runtime's own operator, which its optimiser does not find by itself."""
+
+    @staticmethod
+    def forward(context: Any, heads: int, query: torch.Tensor, *rest: Any) -> torch.Tensor:
+        # Tracing needs only the shape.
+        return query.clone()
+
+    @staticmethod
+    def symbolic(graph: Any, heads: int, query: Any, key: Any, value: Any, *mask: Any) -> Any:
+        rest = [torch.onnx.symbolic_opset9.unused(graph), *mask] if mask else []
+        made = graph.op(FUSED_ATTENTION, query, key, value, *rest, num_heads_i=heads)
+        return made.setType(query.type())
+
+
+def with_fused_attention(module: Classifier) -> Classifier:
+    mask: list[torch.Tensor] = []
+
+    def note_mask(_: Any, batch: Batch) -> None:
+        mask[:] = [each.int() for each in batch[1:]]
+
+    def attend(_: Any, *given: torch.Tensor, **unused: Any) -> tuple[torch.Tensor, None]:
+        packed = [each.transpose(1, 2).flatten(2) for each in given[:3]]
+        return FusedAttention.apply(module.model.config.num_attention_heads, *packed, *mask), None
+
+    transformers.AttentionInterface.register("onnx", attend)
+    fused = copy.deepcopy(module)
+    fused.model.set_attn_implementation("onnx")
+    fused.register_forward_pre_hook(note_mask)
+    return fused
 
 
 @dataclass
@@ -71,20 +103,16 @@ class Peers:
 
     @cached_property
     def sessions(self) -> list[onnxruntime.InferenceSession]:
-        """As exported, and after ONNX Runtime's optimiser for transformers."""
+        """As exported, and with fused attention. A session fuses the rest as it loads."""
         plain, fused = (str(self.scratch / name) for name in ("plain.onnx", "fused.onnx"))
         names = ["values", "mask"][: len(self.example)]
         axes = {name: {0: "batch", 1: "tokens"} for name in names} if "mask" in names else None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            torch.onnx.export(
-                self.module, self.example, plain, input_names=names, dynamic_axes=axes, dynamo=False
-            )
-        config = self.module.model.config
-        optimised = optimize_model(
-            plain, "bert" if axes else "vit", config.num_attention_heads, config.hidden_size
-        )
-        optimised.save_model_to_file(fused)
+            for path, module in ((plain, self.module), (fused, with_fused_attention(self.module))):
+                torch.onnx.export(
+                    module, self.example, path, input_names=names, dynamic_axes=axes, dynamo=False
+                )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
         # Its threads spin during a call, but not on into the next engine's turn.

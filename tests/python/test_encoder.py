@@ -275,6 +275,8 @@ def test_bad_files_are_named(folder):
     refused(FileNotFoundError, "neither model.safetensors nor")
     (folder / "config.json").write_text('{"model_type": ')
     refused(ValueError, "config.json: bad JSON at byte 15")
+    (folder / "config.json").write_text("[" * 100_000)
+    refused(ValueError, "nested too deeply")
     refused(FileNotFoundError, "'owner/model' is not a folder", "owner/model")
 
 
