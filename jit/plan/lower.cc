@@ -241,7 +241,9 @@ class Lowerer : Grouping {
   // Elements.
 
   TermId Element(NodeId id, const Indices& indices) {
-    const std::pair key(id, indices);
+    // Which way round a product lies depends on the loop that wants it.
+    const std::tuple key(id, indices,
+                         has_products_ && !reducing_.empty() ? reducing_.back() : VariableId());
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
     TermId term = FromTable(id, indices);
     if (!term) term = MakeElement(id, indices);
@@ -475,7 +477,11 @@ class Lowerer : Grouping {
         GroupAxes({node.operands[0]}, node.axes).size() == 1) {
       const auto [variables, copies] = LoopsOver({id}, 1);
       Term term = terms_[Reduction(id, copies[0])];
-      if (term.kind == TermKind::kReduce && term.order == Order::kSequential &&
+      // Each chunk would compute all of a product that lies inside.
+      bool has_product = false;
+      terms_.Walk(term.operands,
+                  [&](TermId part) { return !(has_product |= bool{terms_[part].column}); });
+      if (term.kind == TermKind::kReduce && !has_product && term.order == Order::kSequential &&
           term.free == VariableSet(variables) && !term.scalar.Includes(term.free) &&
           !terms_.ExtentOf(term.variable).IsFixedAtMost(kMostColumns)) {
         term.chunked = true;
@@ -516,7 +522,9 @@ class Lowerer : Grouping {
     }
     const VariableId variable = NewVariable(group.extent, VariablesOf(indices));
     indices[group.last_axis].variable = variable;
+    reducing_.push_back(variable);
     const TermId body = inner();
+    reducing_.pop_back();
     if (const TermId product = ForTiles(node, groups, indices, body)) return product;
     return terms_.Add({.kind = TermKind::kReduce,
                        .dtype = dtype,
@@ -538,12 +546,19 @@ class Lowerer : Grouping {
       if (!tuning_.bfloat16 || node.dtype != DType::kFloat32) return value;
       return terms_.Cast(terms_.Cast(value, DType::kBFloat16), node.dtype);
     };
-    const TermId a = operand(1 - product->b);
-    const TermId b = operand(product->b);
+    TermId a = operand(1 - product->b);
+    TermId b = operand(product->b);
     const VariableId down = indices[groups[0].last_axis].variable;
-    const VariableId column = indices[product->column_axis].variable;
-    if (!column || terms_[a].free.Has(column) || !terms_[b].free.Has(column) ||
-        terms_[terms].scalar.Has(column) || terms_.IsVast(column) || terms_.IsVast(down)) {
+    VariableId column = indices[product->column_axis].variable;
+    // A product that is reduced down its rows is computed transposed, to the same bits.
+    for (const VariableId outer : reducing_) {
+      if (terms_[a].free.Has(outer) == terms_[b].free.Has(outer)) continue;
+      if (terms_[a].free.Has(outer)) std::swap(a, b);
+      column = outer;
+    }
+    if (!column || !terms_[a].free.Has(down) || terms_[a].free.Has(column) ||
+        !terms_[b].free.Has(column) || terms_[terms].scalar.Has(column) || terms_.IsVast(column) ||
+        terms_.IsVast(down)) {
       return {};
     }
     return terms_.Add({.kind = TermKind::kReduce,
@@ -567,13 +582,16 @@ class Lowerer : Grouping {
   const Tuning tuning_;
   Launch& launch_;
   Terms& terms_;
+  const bool has_products_ = std::ranges::any_of(graph_.nodes, &Node::IsProduct);
   std::vector<Job> jobs_;
-  absl::flat_hash_map<std::pair<NodeId, Indices>, TermId> elements_;
+  absl::flat_hash_map<std::tuple<NodeId, Indices, VariableId>, TermId> elements_;
   absl::flat_hash_map<NodeId, BufferId> buffers_;
   // Of one line of a node, or with no indices, of all of it.
   absl::flat_hash_map<std::pair<NodeId, Indices>, BufferId> tables_;
   // How many times unrolling repeats the term being made.
   int64_t copies_ = 1;
+  // The variables of the reductions round the term being made, outermost first.
+  Variables reducing_;
 };
 
 }  // namespace

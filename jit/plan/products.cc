@@ -32,6 +32,28 @@ int64_t Times(int64_t count, Dim dim) {
   return SaturatingProduct(count, dim.symbol ? INT64_MAX : dim.fixed);
 }
 
+// Whether it may be far larger than any argument.
+bool IsVast(const Graph& graph, const Node& node) {
+  int ragged = 0;
+  for (Dim dim : node.shape) ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
+  return ragged > 1;
+}
+
+// Whether computing a node's elements, from what is stored, takes a reduction.
+bool Reduces(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
+  std::vector<bool> inside(id.index + 1);
+  inside.back() = true;
+  for (; id; --id.index) {
+    const Node& node = graph[id];
+    if (!inside[id.index] || cuts[id.index] || node.kind == NodeKind::kRoutine ||
+        node.CombinesMembers())
+      continue;
+    if (node.kind == NodeKind::kReduce) return true;
+    for (NodeId operand : node.operands) inside[operand.index] = true;
+  }
+  return false;
+}
+
 // For each node that a result needs, the last one that all its uses reach through maps alone.
 std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combined) {
   std::vector<NodeId> roots;
@@ -132,16 +154,24 @@ std::vector<bool> FindCuts(const Graph& graph, bool blas) {
       cuts[id.index] = true;
       for (NodeId operand : graph[graph[id].operands[0]].operands) CutOperand(graph, operand, cuts);
     }
-    // A sum across members is stored in any case, and takes less room.
-    if (!sink || !product || only_combined[sink.index]) continue;
-    int ragged = 0;
-    int64_t row = 1;
-    for (Dim dim : graph[sink].shape) {
-      ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
-      if (!dim.symbol) row = Times(row, dim);
+    if (!sink || !product) continue;
+    const bool is_vast = IsVast(graph, graph[sink]);
+    // Lanes cannot run along columns that each need a reduction. Vast products may be transposed.
+    for (int side = 0; side < 2 && product->tiled; ++side) {
+      const NodeId operand = graph[graph[id].operands[0]].operands[side];
+      const NodeId source =
+          graph[operand].kind == NodeKind::kView ? graph[operand].operands[0] : operand;
+      if ((side == product->b || is_vast) && !IsVast(graph, graph[source]) &&
+          Reduces(graph, source, cuts)) {
+        cuts[source.index] = true;
+      }
     }
+    // A sum across members is stored in any case, and takes less room.
+    if (is_vast || only_combined[sink.index]) continue;
+    int64_t row = 1;
+    for (Dim dim : graph[sink].shape) row = dim.symbol ? row : Times(row, dim);
     // A short row, such as that of points times a rotation, is written out in its readers.
-    if (ragged < 2 && (product->tiled || row > kMostCopies)) cuts[sink.index] = true;
+    if (product->tiled || row > kMostCopies) cuts[sink.index] = true;
   }
   return cuts;
 }

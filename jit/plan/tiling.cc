@@ -20,7 +20,7 @@ class Tiler {
       if (!HasTiles(sweep)) continue;
       launch_.has_tiles = true;
       // A turn of a loop round whole products, as over attention's heads, is work for a thread.
-      stage.chunk_length = sweep.tiling == Tiling::kNone ? 1 : kMostTileRows;
+      if (sweep.chunked) stage.chunk_length = sweep.tiling == Tiling::kNone ? 1 : kMostTileRows;
       stage.columns = ShareOutColumns(sweep);
     }
   }

@@ -51,6 +51,10 @@ const std::vector<TileCase>& TileCases() {
       {"batch_sum(x.T @ (x @ W)), batch_histogram(x @ W, 4, -8, 8), W.T @ W, W.T @ x.T"},
       {"sum(x, 0) @ W + member_index(), (u @ V.T) @ V, einsum('ihd,hde', q, V.reshape(2, 9, 261))"},
       {"W.T[t] @ W + arange(len(t))[:, None], x[x[:, 0] > 0] @ W[:, ::-3], x @ (y - sum(y, 0)).T"},
+      {"s = sum(x, 1, keepdims=True); where(True, s, x) @ W + s, (x @ y.T - max(x @ y.T, 0)).T @ "
+       "x"},
+      {"z = y - max(y, 1)[:, None]; x @ z.T, max(z @ x.T, 0), einsum('ih,ihd->hd', "
+       "sum(einsum('ihd,jhd->ihj', q, k), 2), q)"},
       {"keep(len(x) > 1); x[1:] @ W if len(y) > 1 else x @ W, cumsum(x @ W, 0)"},
   };
   return cases;
@@ -191,6 +195,12 @@ TEST(TileTest, MapsAreFusedAndScoresAreNeverStored) {
   EXPECT_EQ(explain("gelu(layer_norm(x) @ W + W[0])").launches, 1);
   // Its two readers share one product.
   EXPECT_EQ(explain("h = x @ W; h - mean(h, 0)").launches, 2);
+  for (const char* source : {"max(x @ y.T, 0)", "x @ layer_norm(y).T"}) {
+    EXPECT_THAT(explain(source).plan, HasSubstr("in tiles")) << source;
+  }
+  // The scores are needed both ways round.
+  EXPECT_THAT(explain("softmax(x @ y.T, 0) @ y").plan,
+              testing::ContainsRegex("(in tiles(.|\n)*){3}"));
   const Explanation attention = explain("softmax(x @ y.T) @ y");
   EXPECT_EQ(attention.launches, 1);
   EXPECT_THAT(attention.plan, Not(HasSubstr("n0*n")));
