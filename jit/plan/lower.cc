@@ -524,8 +524,9 @@ class Lowerer : Grouping {
     indices[group.last_axis].variable = variable;
     reducing_.push_back(variable);
     const TermId body = inner();
+    const TermId product = ForTiles(node, groups, indices, body);
     reducing_.pop_back();
-    if (const TermId product = ForTiles(node, groups, indices, body)) return product;
+    if (product) return product;
     return terms_.Add({.kind = TermKind::kReduce,
                        .dtype = dtype,
                        .operands = {body},
@@ -552,7 +553,7 @@ class Lowerer : Grouping {
     VariableId column = indices[product->column_axis].variable;
     // A product that is reduced down its rows is computed transposed, to the same bits.
     for (const VariableId outer : reducing_) {
-      if (terms_[a].free.Has(outer) == terms_[b].free.Has(outer)) continue;
+      if (outer == down || terms_[a].free.Has(outer) == terms_[b].free.Has(outer)) continue;
       if (terms_[a].free.Has(outer)) std::swap(a, b);
       column = outer;
     }
