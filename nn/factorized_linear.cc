@@ -104,8 +104,12 @@ absl::StatusOr<NestedTensor> FactorizedLinear::State::Rows(const Value& x) const
                    shape.back(), in);
   }
   TW_ASSIGN_OR_RETURN(Tensor values, x.is_nested() ? FlatElements(x.nested()) : x.tensor());
-  TW_ASSIGN_OR_RETURN(RaggedAxis rows, RaggedAxis::FromOffsets({0, values.size() / in}));
-  return NestedTensor::Create(std::move(values), 1, {kRagged, in}, {std::move(rows)});
+  // Making an axis is a good part of a small call (tucker/small).
+  thread_local std::optional<RaggedAxis> rows;
+  if (!rows || rows->total() != values.size() / in) {
+    TW_ASSIGN_OR_RETURN(rows, RaggedAxis::FromOffsets({0, values.size() / in}));
+  }
+  return NestedTensor::Create(std::move(values), 1, {kRagged, in}, {*rows});
 }
 
 absl::StatusOr<FactorizedLinear> FactorizedLinear::FromTucker(
