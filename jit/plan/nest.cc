@@ -186,14 +186,13 @@ class ScopePlanner {
       }
     }
     const bool repeated = !unbound.empty() && unbound[0] != context[0];
+    const bool is_row_of_tiles = lanes_ == 1 && unbound == Variables{term.column};
     TermId result;
     if (is_reduce && unbound.empty()) {
       result = ReduceHere(id);
-    } else if (lanes_ == 1 && unbound == Variables{term.column}) {
-      result = Tabulate(id, unbound);
-    } else if (repeated &&
-               (is_reduce || (unbound.size() == 1 && term.CostsAtLeast(kWorthTabulating) &&
-                              !terms_.IsVast(unbound[0])))) {
+    } else if (is_row_of_tiles || (repeated && (is_reduce || (unbound.size() == 1 &&
+                                                              term.CostsAtLeast(kWorthTabulating) &&
+                                                              !terms_.IsVast(unbound[0]))))) {
       result = Tabulate(id, unbound);
     } else {
       if (is_reduce) context.push_back(term.variable);

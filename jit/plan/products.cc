@@ -57,6 +57,7 @@ bool Reduces(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
 // For each node that a result needs, the last one that all its uses reach through maps alone.
 std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combined) {
   std::vector<NodeId> roots;
+  roots.reserve(graph.outputs.size() + graph.keeps.size());
   for (const ops::Output& output : graph.outputs) roots.push_back(output.node);
   for (const ops::Keep& keep : graph.keeps) roots.push_back(keep.condition);
   const std::vector<bool> needed = NeededBy(graph, roots);
