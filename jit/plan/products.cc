@@ -27,6 +27,12 @@ bool DiffersByMember(const Graph& graph, const Node& operand) {
   return (operand.kind == NodeKind::kView ? graph[operand.operands[0]] : operand).per_member;
 }
 
+bool IsStored(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
+  const Node& node = graph[id];
+  return cuts[id.index] || node.kind == NodeKind::kInput || node.kind == NodeKind::kRoutine ||
+         node.CombinesMembers();
+}
+
 // A ragged extent is taken to be long.
 int64_t Times(int64_t count, Dim dim) {
   return SaturatingProduct(count, dim.symbol ? INT64_MAX : dim.fixed);
@@ -45,9 +51,7 @@ bool Reduces(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
   inside.back() = true;
   for (; id; --id.index) {
     const Node& node = graph[id];
-    if (!inside[id.index] || cuts[id.index] || node.kind == NodeKind::kRoutine ||
-        node.CombinesMembers())
-      continue;
+    if (!inside[id.index] || IsStored(graph, id, cuts)) continue;
     if (node.kind == NodeKind::kReduce) return true;
     for (NodeId operand : node.operands) inside[operand.index] = true;
   }
@@ -79,14 +83,9 @@ std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combin
 
 // Has what a product's operand views stored, unless it is in memory anyway.
 void CutOperand(const Graph& graph, NodeId id, std::vector<bool>& cuts) {
-  auto is_stored = [&](NodeId part) {
-    const Node& node = graph[part];
-    return cuts[part.index] || node.kind == NodeKind::kInput || node.kind == NodeKind::kRoutine ||
-           node.CombinesMembers();
-  };
   while (graph[id].kind == NodeKind::kView) id = graph[id].operands[0];
-  if (graph[id].kind == NodeKind::kReshape && is_stored(graph[id].operands[0])) return;
-  if (!is_stored(id)) cuts[id.index] = true;
+  if (graph[id].kind == NodeKind::kReshape && IsStored(graph, graph[id].operands[0], cuts)) return;
+  if (!IsStored(graph, id, cuts)) cuts[id.index] = true;
 }
 
 }  // namespace
@@ -125,7 +124,6 @@ bool SuitsBlas(const Graph& graph, const Node& node) {
   const Node& b = graph[terms.operands[product->b]];
   int64_t width = 1;
   int64_t depth = 1;
-  int ragged = 0;
   for (int axis = 0; axis < std::ssize(terms.shape); ++axis) {
     const Dim dim = terms.shape[axis];
     if (dim.IsOne()) continue;
@@ -134,11 +132,9 @@ bool SuitsBlas(const Graph& graph, const Node& node) {
     if (RunsAlong(b, axis)) {
       if (dim.symbol) return false;
       (summed ? depth : width) *= dim.fixed;
-    } else if (dim.symbol) {
-      ragged += graph.symbols[dim.symbol].vast ? 2 : 1;
     }
   }
-  return DiffersByMember(graph, a) && !DiffersByMember(graph, b) && ragged < 2 &&
+  return DiffersByMember(graph, a) && !DiffersByMember(graph, b) && !IsVast(graph, node) &&
          std::min(width, depth) >= kLeastBlasExtent &&
          SaturatingProduct(width, depth) >= kLeastBlasElements;
 }
