@@ -21,6 +21,7 @@ IN_PROCESS = {
     "python": [],
     "tucker": ["tensorly", "tltorch", "opt_einsum"],
     "encoder": ["transformers", "onnx", "onnxruntime"],
+    "gradient": [],
 }
 
 
@@ -45,8 +46,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--threads takes a number from 1 up")
     if arguments.text and not arguments.text.is_file():
         parser.error(f"--text: {arguments.text} is not a file")
-    if arguments.device == "cuda" and arguments.suite != "core":
-        parser.error(f"on a GPU, only the core suite has peers, not {arguments.suite}")
+    if arguments.device == "cuda" and arguments.suite not in ("core", "gradient"):
+        parser.error(f"on a GPU, only core and gradient have peers, not {arguments.suite}")
     return arguments
 
 
@@ -65,6 +66,11 @@ def measure_suite(arguments: argparse.Namespace) -> Iterator[tuple[str, "Outcome
         from comparison import encoder_suite
 
         yield from encoder_suite.measure(arguments.filter, arguments.threads, arguments.text)
+        return
+    if arguments.suite == "gradient":
+        from comparison import gradient_suite
+
+        yield from gradient_suite.measure(arguments.filter, arguments.threads, arguments.device)
         return
     from comparison.ours import Bench
     from comparison.race import measure

@@ -14,6 +14,8 @@ LIBRARIES = {
     "torch_jagged",
     "torch_jagged_compiled",
     "torch_segment_reduce",
+    "torch_padded",
+    "torch_segments",
     "torch_embedding_bag",
     "numpy_reduceat",
     "awkward",
@@ -158,5 +160,6 @@ def report(records: list[Record]) -> str:
         (partial(warm_table, subject="A call from Python"), suite_times(records, "python")),
         (partial(warm_table, subject="Factorised layers"), suite_times(records, "tucker")),
         (partial(warm_table, subject="Encoders"), suite_times(records, "encoder")),
+        (partial(warm_table, subject="Forward and backward"), suite_times(records, "gradient")),
     ]
     return "\n\n".join(table(times) for table, times in tables if times)
