@@ -17,6 +17,19 @@ std::string Counted(int count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
+ResultType TypeOfOutput(const ops::Graph& graph, ops::Output output) {
+  const ops::Node& node = graph[output.node];
+  ResultType type{.dtype = node.dtype, .nested = output.per_member};
+  for (const ops::Dim dim : node.shape) type.shape.push_back(dim.symbol ? kRagged : dim.fixed);
+  if (!node.shape.empty() && node.shape[0].symbol && graph.keeps.empty()) {
+    const ops::Symbol& symbol = graph.symbols[node.shape[0].symbol];
+    if (symbol.kind == ops::SymbolKind::kInputAxis && symbol.axis == 0) {
+      type.lengths_of = graph.inputs[symbol.input].name;
+    }
+  }
+  return type;
+}
+
 }  // namespace
 
 std::string Explanation::ToString() const {
@@ -41,7 +54,11 @@ std::string ProfileReport::ToString() const {
 namespace jit {
 
 absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOptions& options) {
-  Explanation explanation{.graph = ops::ToString(code.graph)};
+  Explanation explanation{.drops_members = !code.graph.keeps.empty(),
+                          .graph = ops::ToString(code.graph)};
+  for (const ops::Output output : code.graph.outputs) {
+    explanation.results.push_back(TypeOfOutput(code.graph, output));
+  }
   for (const Pass& pass : code.passes) {
     const Plan& plan = pass.plan;
     if (&pass != code.passes.data()) explanation.plan += "of the members that are kept:\n";

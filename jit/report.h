@@ -6,9 +6,25 @@
 #include <string>
 #include <vector>
 
+#include "tensorwise/nested/dtype.h"
+
 namespace tensorwise {
 
+// What is known of a result before the call.
+struct ResultType {
+  DType dtype;
+  bool nested = false;
+  // Of one member, if it is nested. kRagged stands for an extent that only the call decides.
+  std::vector<int64_t> shape;
+  // Unless empty, an argument whose axis 0 has the lengths that this one's has.
+  std::string lengths_of;
+};
+
 struct Explanation {
+  std::vector<ResultType> results;
+  // Whether `keep` may leave the results with fewer members than the arguments.
+  bool drops_members = false;
+
   // Passes over the members. Their number never depends on the number of members.
   int launches = 0;
   // Outermost loops over a member's values, in all launches.
