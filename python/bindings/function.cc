@@ -57,8 +57,33 @@ nb::dict BoundArguments(const Function& self) {
   return bound;
 }
 
+using Names = std::vector<std::string>;
+
+// Each as the arguments that `Derive` takes.
+nb::list Derivatives(const Function& self) {
+  nb::list all;
+  for (const auto& [arguments, cotangents, with_value] : self.derivatives()) {
+    const nb::object given = cotangents.empty() ? nb::object(nb::none()) : nb::tuple(nb::cast(cotangents));
+    all.append(nb::make_tuple(nb::tuple(nb::cast(arguments)), given, with_value));
+  }
+  return all;
+}
+
+Function Derive(const Function& self, const Names& arguments,
+                const std::optional<Names>& cotangents, bool with_value) {
+  if (cotangents) return Must(self.Vjp(arguments, *cotangents));
+  return Must(with_value ? self.ValueAndGrad(arguments) : self.Grad(arguments));
+}
+
 void BindReports(nb::module_& module) {
+  nb::class_<ResultType>(module, "ResultType")
+      .def_prop_ro("dtype", [](const ResultType& self) { return ToString(self.dtype); })
+      .def_ro("nested", &ResultType::nested)
+      .def_ro("shape", &ResultType::shape)
+      .def_ro("lengths_of", &ResultType::lengths_of);
   nb::class_<Explanation>(module, "Explanation", "How a call would run. Print it to see it all.")
+      .def_ro("_results", &Explanation::results)
+      .def_ro("_drops_members", &Explanation::drops_members)
       .def_ro("launches", &Explanation::launches)
       .def_ro("sweeps", &Explanation::sweeps)
       .def_ro("temporaries", &Explanation::temporaries)
@@ -92,7 +117,7 @@ void BindFunction(nb::module_& module) {
       .value("bfloat16", Products::kBFloat16)
       .value("bfloat16_always", Products::kBFloat16Always);
   module.def("compile", CompileWith);
-  nb::class_<Function>(module, "Function")
+  nb::class_<Function>(module, "Function", nb::is_weak_referenceable())
       .def_prop_ro("source", &Function::source)
       .def_prop_ro("parameters", &Function::parameters)
       .def_prop_ro("optional_parameters", &Function::optional_parameters)
@@ -104,6 +129,8 @@ void BindFunction(nb::module_& module) {
                                            products);
                    })
       .def_prop_ro("bound", BoundArguments)
+      .def_prop_ro("derivatives", Derivatives)
+      .def("derive", Derive, nb::arg(), nb::arg().none(), nb::arg())
       .def("run", RunFunction)
       .def("run_into", RunFunctionInto)
       .def("bind", WithArguments<&Function::Bind>)

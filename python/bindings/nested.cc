@@ -32,6 +32,16 @@ void BindAxis(nb::module_& module) {
                   [](const Tensor& lengths) {
                     return Unlocked([&] { return RaggedAxis::FromLengths(Integers(lengths)); });
                   })
+      .def("has_offsets",
+           [](const RaggedAxis& self, const Tensor& offsets) {
+             return offsets.rank() == 1 && self.offsets() == Integers(offsets);
+           })
+      .def("has_lengths_of",
+           [](const RaggedAxis& self, const RaggedAxis& other) {
+             return self.members() == other.members() && !self.FirstDifference(other);
+           })
+      .def_prop_ro("members", &RaggedAxis::members)
+      .def_prop_ro("total", &RaggedAxis::total)
       .def_prop_ro("max_length", &RaggedAxis::max_length)
       .def_prop_ro("offsets", [](const RaggedAxis& self) {
         return Must(Tensor::Borrow(DType::kInt64, {self.members() + 1}, self.offsets().data(),

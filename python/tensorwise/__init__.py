@@ -6,6 +6,9 @@
 [6.0, 0.0, 6.0]
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from . import _core, nn
 from . import dask as dask
 from ._arrow import columns, from_arrow
@@ -35,7 +38,18 @@ from ._tracing.decorator import tensorwise
 
 __version__: str = _core.version
 
-# Without `compile`, `eval` and `dask`, which `import *` must not replace.
+if _typing.TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        # It imports PyTorch, so it waits until it is asked for.
+        if name == "torch":
+            return _importlib.import_module(".torch", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# Without `compile`, `eval`, `dask` and `torch`, which `import *` must not replace.
 __all__ = [
     "Explanation",
     "Function",

@@ -29,6 +29,12 @@ class Axis:
     def from_offsets(offsets: Tensor, /) -> Axis: ...
     @staticmethod
     def from_lengths(lengths: Tensor, /) -> Axis: ...
+    def has_offsets(self, offsets: Tensor, /) -> bool: ...
+    def has_lengths_of(self, other: Axis, /) -> bool: ...
+    @property
+    def members(self) -> int: ...
+    @property
+    def total(self) -> int: ...
     @property
     def max_length(self) -> int: ...
     @property
@@ -122,7 +128,15 @@ class DataFile:
 def save(path: bytes, value: Nested | Tensor, /) -> None: ...
 def save_named(path: bytes, values: dict[str, Nested | Tensor], /) -> None: ...
 
+class ResultType:
+    dtype: str
+    nested: bool
+    shape: list[int]
+    lengths_of: str
+
 class Explanation:
+    _results: list[ResultType]
+    _drops_members: bool
     launches: int
     sweeps: int
     temporaries: int
@@ -154,6 +168,7 @@ class Products(enum.Enum):
 
 _Args = tuple[object, ...]
 _Kwargs = dict[str, Any]
+_Names = tuple[str, ...]
 
 class Function:
     @property
@@ -166,6 +181,11 @@ class Function:
     def options(self) -> tuple[CpuTarget, bool, str | None, Products]: ...
     @property
     def bound(self) -> dict[str, Tensor | float]: ...
+    @property
+    def derivatives(self) -> list[tuple[_Names, _Names | None, bool]]: ...
+    def derive(
+        self, arguments: _Names, cotangents: _Names | None, with_value: bool, /
+    ) -> Function: ...
     def run(
         self, args: _Args, kwargs: _Kwargs, /
     ) -> Nested | Tensor | tuple[Nested | Tensor, ...] | None: ...

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from . import _core
@@ -14,6 +15,11 @@ from ._nested import NestedTensor
 from ._tensor import Tensor, through_dlpack
 
 _Options = tuple[_core.CpuTarget, bool, str | None, _core.Products]
+# The arguments; the cotangents, for `vjp`; and whether the results come first.
+_Derivative = tuple[tuple[str, ...], tuple[str, ...] | None, bool]
+
+_derived: weakref.WeakKeyDictionary[_core.Function, dict[_Derivative, _core.Function]]
+_derived = weakref.WeakKeyDictionary()
 
 
 class Function:
@@ -59,6 +65,21 @@ class Function:
         """This function with some shared arguments fixed at a copy of their present values."""
         return Function(self._core.bind(*self._convert((), kwargs)))
 
+    def grad(self, *names: str) -> Function:
+        """The gradient of the sum of all elements of all results over all members. It has a result
+        for each argument that is named, of that argument's type and shape."""
+        return self._with_core(derived(self._core, (_names(names), None, False)))
+
+    def value_and_grad(self, *names: str) -> Function:
+        """This function's results and then those of `grad`, computed together."""
+        return self._with_core(derived(self._core, (_names(names), None, True)))
+
+    def vjp(self, *names: str, cotangents: str | Iterable[str]) -> Function:
+        """As `grad`, but each result is first multiplied by a new last parameter, whose name is in
+        `cotangents`. A result whose name is "" is left out, and need not be a float."""
+        given = _names([cotangents] if isinstance(cotangents, str) else cotangents)
+        return self._with_core(derived(self._core, (_names(names), given, False)))
+
     def explain(self, /, *args: object, **kwargs: object) -> _core.Explanation:
         """How a call with such arguments would run. Runs nothing."""
         return self._core.explain(*self._convert(args, kwargs))
@@ -68,13 +89,20 @@ class Function:
         return self._core.profile(*self._convert(args, kwargs))
 
     def __repr__(self) -> str:
-        return f"<tensorwise.Function({', '.join(self.parameters)}): {self.source!r}>"
+        text = repr(self.source)
+        for names, cotangents, with_value in self._core.derivatives:
+            method = "vjp" if cotangents else "value_and_grad" if with_value else "grad"
+            text += f".{method}({', '.join(names)})"
+        return f"<tensorwise.Function({', '.join(self.parameters)}): {text}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         core = self._core
         bound = {k: Tensor(v) if isinstance(v, _core.Tensor) else v for k, v in core.bound.items()}
         state = {key: value for key, value in vars(self).items() if key != "_core"}
-        return _restore_function, (core.source, core.options, bound), state
+        return _restore_function, (core.source, core.options, bound, core.derivatives), state
+
+    def _with_core(self, core: _core.Function) -> Function:
+        return Function(core)
 
     def _convert(
         self, args: tuple[object, ...], kwargs: Mapping[str, object]
@@ -149,8 +177,25 @@ def _compile(source: str, options: _Options) -> _core.Function:
     return _core.compile(source, *options)
 
 
-def _restore_function(source: str, options: _Options, bound: dict[str, object]) -> Function:
-    function = Function(_compile(source, options))
+def derived(function: _core.Function, derivative: _Derivative) -> _core.Function:
+    """It is kept for as long as `function`, and with it whatever its calls have compiled."""
+    known = _derived.setdefault(function, {})
+    if derivative not in known:
+        known[derivative] = function.derive(*derivative)
+    return known[derivative]
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    for name in (names := tuple(names)):
+        if not isinstance(name, str):
+            raise TypeError(f"expected the name of a parameter, not {type(name).__name__}")
+    return names
+
+
+def _restore_function(
+    source: str, options: _Options, bound: dict[str, object], derivatives: list[_Derivative]
+) -> Function:
+    function = Function(functools.reduce(derived, derivatives, _compile(source, options)))
     return function.bind(**bound) if bound else function
 
 

@@ -17,6 +17,9 @@ _RAGGED = -1
 # PyTorch takes two jagged tensors to have the same shape only if they have the very same offsets.
 # These are those that it has been given or has given, by the address of our copy.
 _known_offsets: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.WeakValueDictionary()
+# By the `id` of each live tensor of offsets that we have read: a weak reference to it, its version
+# if that is believed, and our copy.
+_seen_offsets: dict[int, tuple[object, object, _core.Axis]] = {}
 
 
 def is_tensor(value: object) -> bool:
@@ -89,19 +92,67 @@ def take_nested(tensor: Any) -> _core.Nested:
         if tensor.layout is not sys.modules["torch"].jagged:
             return _core.Nested.from_list([take_dense(member) for member in tensor.unbind()], None)
         rows = tensor.values()
-    # The ragged extent is a symbol.
-    ragged = next(k for k, extent in enumerate(tensor.shape[1:]) if not isinstance(extent, int))
-    rows, offsets = rows.movedim(ragged, 0) if ragged else rows, tensor.offsets()
-    if (lengths := tensor.lengths()) is None:
-        axis = _core.Axis.from_offsets(take_dense(offsets.cpu().long()))
-        _known_offsets[_key(axis, rows.device)] = offsets
-    else:
-        axis = _core.Axis.from_lengths(take_dense(lengths.cpu().long()))
-        rows = _close_gaps(rows, offsets.cpu().numpy()[:-1], np.asarray(axis.offsets))
+    rows, axis, ragged = open_jagged(tensor, rows)
     made = _core.Nested.from_axis(take_dense(rows), axis)
-    order = list(range(1, len(made.member_shape)))
-    order.insert(ragged, 0)
-    return _transposed(made, order)
+    return _transposed(made, moving_first_to(ragged, rows.ndim)) if ragged else made
+
+
+def open_jagged(tensor: Any, values: Any) -> tuple[Any, _core.Axis, int]:
+    """Its values as packed rows, their axis, and which of a member's axes that is."""
+    if (ragged := vars(tensor).get("_ragged_idx", 0) - 1) < 0:
+        # The ragged extent is a symbol.
+        ragged = next(k for k, extent in enumerate(tensor.shape[1:]) if not isinstance(extent, int))
+    rows, offsets = values.movedim(ragged, 0) if ragged else values, tensor.offsets()
+    if (lengths := tensor.lengths()) is None:
+        return rows, axis_of(offsets, of_jagged=True), ragged
+    axis = _core.Axis.from_lengths(take_dense(lengths.cpu().long()))
+    return _close_gaps(rows, offsets.cpu().numpy()[:-1], np.asarray(axis.offsets)), axis, ragged
+
+
+def axis_of(offsets: Any, *, of_jagged: bool = False) -> _core.Axis:
+    """Offsets seen again, unchanged, give the same axis, with what calls have learnt of it.
+
+    A tensor's version misses some writes, so its values are compared. Only on a GPU, where that
+    would wait, is the version of a jagged tensor's offsets believed: PyTorch itself assumes that
+    they never change.
+    """
+    key, believed = id(offsets), of_jagged and offsets.is_cuda and not offsets.is_inference()
+    version = (offsets._version, offsets.data_ptr()) if believed else None
+    _, seen_version, axis = _seen_offsets.get(key, (None, None, None))
+    if axis is not None and believed and seen_version == version:
+        return axis
+    integers = take_dense(offsets.cpu().long())
+    if axis is None or not axis.has_offsets(integers):
+        axis = _core.Axis.from_offsets(integers)
+        _known_offsets[_key(axis, offsets.device)] = offsets
+    elif not believed:
+        return axis
+    forget = _seen_offsets.pop
+    _seen_offsets[key] = weakref.ref(offsets, lambda _: forget(key, None)), version, axis
+    return axis
+
+
+def offsets_of(axis: _core.Axis, device: Any) -> Any:
+    """As a tensor, from 0. It is the one that PyTorch has had for this axis, if any."""
+    import torch
+
+    ours = np.asarray(axis.offsets)
+    offsets = torch.from_numpy(ours - ours[0]).to(device)
+    known = _known_offsets.setdefault(_key(axis, device), offsets)
+    # Either may have changed: theirs in place, and ours by being freed.
+    if known is offsets or torch.equal(known.long(), offsets):
+        return known
+    _known_offsets[_key(axis, device)] = offsets
+    return offsets
+
+
+def moving_first_to(position: int, rank: int) -> list[int]:
+    """An order of axes, as `transpose` takes."""
+    return [*range(1, position + 1), 0, *range(position + 1, rank)]
+
+
+def moving_to_first(position: int, rank: int) -> list[int]:
+    return [position, *range(position), *range(position + 1, rank)]
 
 
 def give_nested(nested: _core.Nested) -> Any:
@@ -117,18 +168,12 @@ def give_nested(nested: _core.Nested) -> Any:
         dtype = getattr(torch, nested.values.dtype)
         return torch.nested.nested_tensor(members, dtype=dtype, device=nested.values.device)
     ragged = shape.index(_RAGGED)
-    nested = _transposed(nested, [ragged, *(k for k in range(len(shape)) if k != ragged)])
+    nested = _transposed(nested, moving_to_first(ragged, len(shape)))
     (axis,) = nested.axes
     # PyTorch's offsets must account for every row.
     ours = np.asarray(axis.offsets)
     values = _give_dense(nested.values.rows(int(ours[0]), int(ours[-1]))).movedim(0, ragged)
-    offsets = torch.from_numpy(ours - ours[0]).to(values.device)
-    known = _known_offsets.setdefault(_key(axis, values.device), offsets)
-    # Either may have changed: theirs in place, and ours by being freed.
-    if known is offsets or torch.equal(known.long(), offsets):
-        offsets = known
-    else:
-        _known_offsets[_key(axis, values.device)] = offsets
+    offsets = offsets_of(axis, values.device)
     return torch.nested.nested_tensor_from_jagged(
         values, offsets, jagged_dim=ragged + 1, max_seqlen=axis.max_length
     )
@@ -140,7 +185,7 @@ def _without_gradient(tensor: Any) -> Any:
     if sys.modules["torch"].is_grad_enabled():
         raise ValueError(
             "the tensor requires grad, and no gradient would flow back to it; "
-            "pass it with .detach(), or call under torch.no_grad()"
+            "call through tw.torch.function(f), or pass it with .detach()"
         )
     return tensor.detach()
 
@@ -183,13 +228,13 @@ def _transposed(nested: _core.Nested, order: list[int]) -> _core.Nested:
     new = [old[k] for k in order]
     if math.prod(old[: old.index(_RAGGED)]) == math.prod(new[: new.index(_RAGGED)]):
         return _core.Nested.create(nested.values, nested.members, new, nested.axes)
-    made = _transposer(tuple(order)).run((), {"x": nested})
+    made = transposer(tuple(order)).run((), {"x": nested})
     assert isinstance(made, _core.Nested)
     return made
 
 
 @functools.cache
-def _transposer(order: tuple[int, ...]) -> _core.Function:
+def transposer(order: tuple[int, ...]) -> _core.Function:
     return _core.compile(
         f"transpose(x, {order})", _core.CpuTarget.host, True, None, _core.Products.float32
     )

@@ -114,7 +114,9 @@ def test_dense_tensors_serve_as_arrays():
 def test_a_gradient_is_never_dropped_silently():
     weights = torch.nn.Parameter(counting(3))
     for value, total in (weights, 3), (jagged(weights, [0, 3]), [3]):
-        with pytest.raises(ValueError, match=r"x: .*requires grad.*\.detach\(\)"):
+        with pytest.raises(
+            ValueError, match=r"x: .*requires grad.*tw\.torch\.function.*\.detach\(\)"
+        ):
             tw.eval("sum(x)", x=value)
         with torch.no_grad():
             assert tw.eval("sum(x)", x=value).tolist() == total

@@ -170,6 +170,9 @@ class TracedFunction(Function):
         }
         return _restore_traced, (Function(self._core),), state
 
+    def _with_core(self, core: _core.Function) -> Function:
+        return TracedFunction(core, self._defaults)
+
     def _check_names(self, kwargs: Mapping[str, object]) -> None:
         # Ignored, as text ignores it, a misspelt name would leave a default in its place.
         if unknown := kwargs.keys() - self._names:
@@ -184,7 +187,8 @@ class TracedFunction(Function):
 
     def _inline(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         if self._graph is None:
-            raise TypeError("a function that has been pickled cannot be called on traced values")
+            what = "is a gradient" if self._core.derivatives else "has been pickled"
+            raise TypeError(f"a function that {what} cannot be called on traced values")
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature([inspect.Parameter(name, kind) for name in self.parameters])
         given = self._defaults | signature.bind_partial(*args, **kwargs).arguments

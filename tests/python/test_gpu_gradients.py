@@ -1,0 +1,15 @@
+"""A few random programs' gradients on a GPU."""
+
+import pytest
+import random_gradients
+
+import tensorwise as tw
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_random_programs_agree_with_autograd(seed):
+    try:
+        tw.synchronize()
+    except RuntimeError as error:
+        pytest.skip(str(error))
+    random_gradients.check(seed, "cuda")
