@@ -3,7 +3,7 @@ add_subdirectory(scalar)
 tensorwise_part(tensorwise_ops
   array.cc builtins.cc contraction.cc contraction_order.cc einsum_string.cc elaborate.cc filter.cc
   graph.cc graph_builder.cc layout.cc lexer.cc object.cc op_table.cc operators.cc parser.cc
-  program.cc sequences.cc source.cc stream.cc subscript.cc)
+  program.cc scatter.cc sequences.cc source.cc stream.cc subscript.cc)
 
 if(TENSORWISE_BUILD_TESTS)
   tensorwise_part(tensorwise_interpreter interpreter.cc)

@@ -55,6 +55,8 @@ std::string Describe(const Graph& graph, const Node& node) {
                          node.routine == Routine::kScan ? fmt::format(" {}", OpName(node.op)) : "");
     case NodeKind::kHistogram:
       return "histogram";
+    case NodeKind::kScatter:
+      return node.CombinesMembers() ? "batch_scatter" : "scatter";
     case NodeKind::kReduce:
       if (node.IsProduct()) return fmt::format("product[{}]", fmt::join(node.axes, ","));
       return fmt::format("reduce[{}] {}", fmt::join(node.axes, ","), OpName(node.op));
@@ -89,6 +91,10 @@ void VerifyShape(const Node& node, const Node& operand, bool is_first) {
     case NodeKind::kReshape:
     case NodeKind::kHistogram:
       break;
+    case NodeKind::kScatter:
+      TW_CHECK(is_first ? node.dtype == DType::kFloat32 || node.dtype == DType::kFloat64
+                        : operand.dtype == DType::kInt64);
+      break;
     case NodeKind::kRoutine:
       TW_CHECK(node.shape.size() == operand.shape.size());
       return;
@@ -113,6 +119,16 @@ void VerifyShape(const Node& node, const Node& operand, bool is_first) {
       TW_CHECK(node.shape == operand.shape);
   }
   TW_CHECK(node.kind == NodeKind::kMap || !is_first || node.dtype == operand.dtype);
+}
+
+void VerifyRows(const Graph& graph, const Node& scatter) {
+  const Dims& values = graph[scatter.operands[0]].shape;
+  const Dims& slots = graph[scatter.operands[1]].shape;
+  TW_CHECK(slots.size() <= values.size() && std::equal(slots.begin(), slots.end(), values.begin()));
+  const auto row = absl::MakeConstSpan(values).subspan(slots.size());
+  TW_CHECK(row.size() < scatter.shape.size());
+  TW_CHECK(row == absl::MakeConstSpan(scatter.shape).last(row.size()));
+  for (Dim dim : row) TW_CHECK(!dim.symbol);
 }
 
 }  // namespace
@@ -195,6 +211,7 @@ void Verify(const Graph& graph) {
       TW_CHECK(operand && operand < id);
       VerifyShape(node, graph[operand], &operand == node.operands.data());
     }
+    if (node.kind == NodeKind::kScatter) VerifyRows(graph, node);
     for (Dim dim : node.shape) TW_CHECK(node.per_member || !graph.IsPerMember(dim));
   }
   for (const Output& output : graph.outputs) {

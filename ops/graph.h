@@ -103,6 +103,9 @@ enum class NodeKind : uint8_t {
   kBatchReduce,  // Combines with `op` over the members.
   kHistogram,    // Of (weights, slots): element k sums, over all members, the weights whose int32
                  // slot is k. Every slot is in range.
+  kScatter,      // Of (values, slots): the values have the int64 slots' axes and then fixed ones,
+                 // which make a row. Row k of the result, in row-major order, sums the rows whose
+                 // slot is k; other slots are ignored. An `index` of 1 sums over all members too.
   kCheck,        // Of (value, ok, culprit): the value, but an error where `ok` is false, with the
                  // culprit put into message number `index`.
 };
@@ -130,7 +133,8 @@ struct Node {
   // Its terms may be added in any order, and with fused multiply-adds.
   bool IsProduct() const { return kind == NodeKind::kReduce && index == 1; }
   bool CombinesMembers() const {
-    return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram;
+    return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram ||
+           (kind == NodeKind::kScatter && index == 1);
   }
   auto Key() const {
     return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol);

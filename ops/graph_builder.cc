@@ -381,6 +381,17 @@ NodeId GraphBuilder::Histogram(NodeId weights, NodeId slots, int64_t size) {
                    .operands = {weights, slots}});
 }
 
+NodeId GraphBuilder::Scatter(NodeId values, NodeId slots, Dims shape, bool over_members) {
+  Node node{.kind = NodeKind::kScatter,
+            .dtype = graph_[values].dtype,
+            .shape = std::move(shape),
+            .operands = {values, slots},
+            .index = over_members ? 1 : 0};
+  if (!over_members) return Add(std::move(node));
+  StartCombiningMembers();
+  return AddTotal(std::move(node));
+}
+
 void GraphBuilder::KeepIf(NodeId condition) {
   if (combines_members_) Refuse("keep must come before any batch_ function");
   if (ConstantOf(condition) == Literal{DType::kBool, 1}) return;

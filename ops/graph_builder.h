@@ -67,6 +67,8 @@ class GraphBuilder {
   NodeId Contract(NodeId a, NodeId b, size_t summed);
   NodeId BatchReduce(Op op, NodeId operand);
   NodeId Histogram(NodeId weights, NodeId slots, int64_t size);
+  // See scatter.h for the usual way to make one.
+  NodeId Scatter(NodeId values, NodeId slots, Dims shape, bool over_members);
   void KeepIf(NodeId condition);
 
   // The extent that an int64 scalar gives; 0 where it is negative.

@@ -195,6 +195,7 @@ class Interpreter {
       return Reduce(node, member, SizeOf(shape));
     }
     if (node.kind == NodeKind::kHistogram) return Histogram(node);
+    if (node.kind == NodeKind::kScatter) return Scatter(node, member, SizeOf(shape));
     if (node.kind == NodeKind::kGather) return Gather(node, member, shape);
     if (node.kind == NodeKind::kRoutine) return Apply(node, member, shape);
     if (node.kind == NodeKind::kReshape) {
@@ -272,6 +273,20 @@ class Interpreter {
       for (size_t i = 0; i < slots.size(); ++i) bins.at(slots[i].AsInteger()).Add(weights[i]);
     }
     return ResultsOf(bins);
+  }
+
+  Elements Scatter(const Node& node, int64_t member, int64_t size) {
+    std::vector<Accumulator> sums(size, Accumulator(Op::kAdd, node.dtype));
+    for (int64_t m : node.CombinesMembers() ? kept_ : std::vector{member}) {
+      const Elements& values = Of(node.operands[0], m);
+      const Elements& slots = Of(node.operands[1], m);
+      for (size_t i = 0; i < values.size(); ++i) {
+        const size_t width = values.size() / slots.size();
+        const uint64_t slot = slots[i / width].bits;
+        if (slot < sums.size() / width) sums[slot * width + i % width].Add(values[i]);
+      }
+    }
+    return ResultsOf(sums);
   }
 
   Elements Gather(const Node& node, int64_t member, const Shape& shape) {
