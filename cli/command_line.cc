@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view kFlagsWithValues[] = {"--program",  "--from",   "--shared",  "--dtype",
                                                  "--ragged",   "--groups", "--threads", "--device",
-                                                 "--products", "-o"};
+                                                 "--products", "--grad",   "-o"};
 
 struct Binding {
   std::string name;
@@ -123,6 +123,10 @@ absl::Status SetFlag(std::string_view flag, std::string_view value, CommandLine&
   if (flag == "--dtype") return AddDType(value, line);
   if (flag == "--ragged") return AddRagged(value, line);
   if (flag == "--groups") return AddGroups(value, line);
+  if (flag == "--grad") {
+    line.gradients.emplace_back(value);
+    return absl::OkStatus();
+  }
   if (flag == "--products") {
     constexpr std::string_view kNames[] = {"float32", "bfloat16", "bfloat16_always"};
     const auto* found = std::ranges::find(kNames, value);
@@ -226,7 +230,7 @@ std::string_view Usage() {
   return R"(usage: tensorwise eval (PROGRAM | --program FILE) [NAME=FILE]... [--from FILE]
                        [--shared NAME=FILE|NUMBER]... [--dtype NAME=TYPE]... [--ragged NAME=AXES]...
                        [--groups NAME=LEVELS]... [--threads N] [--device cpu|cuda] [--json]
-                       [-o FILE] [--profile]
+                       [--grad NAME]... [-o FILE] [--profile]
        tensorwise explain ...    (the same arguments)
        tensorwise --help
 )";
@@ -251,6 +255,7 @@ the generated code, and runs nothing.
   --dtype NAME=TYPE     Such as float32. By default the file decides. Every value must fit.
   --ragged NAME=AXES    Such as 0,2, or none. By default as saved, or where the members differ.
   --groups NAME=LEVELS  Each line or field is a group, with its members this many arrays deep.
+  --grad NAME           In place of the results, the gradient of their sum with respect to NAME.
   --threads N           By default, all cores.
   --device cpu|cuda     By default, cpu.
   --products TYPE       bfloat16 lets matrix products round their operands to it, where the CPU

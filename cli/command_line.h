@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -37,6 +38,8 @@ struct CommandLine {
   // From --dtype, --ragged and --groups.
   std::map<std::string, LoadOptions> read_options;
 
+  // From --grad.
+  std::vector<std::string> gradients;
   std::optional<int> threads;
   Products products = Products::kFloat32;
   bool cuda = false;

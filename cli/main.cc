@@ -91,7 +91,10 @@ absl::Status Run(const CommandLine& line) {
   }
   TW_ASSIGN_OR_RETURN(const Device device, line.cuda ? CudaDevice() : Device());
   if (line.threads) TW_RETURN_IF_ERROR(SetNumThreads(*line.threads));
-  TW_ASSIGN_OR_RETURN(const Function function, CompileProgram(line, device));
+  TW_ASSIGN_OR_RETURN(Function function, CompileProgram(line, device));
+  if (!line.gradients.empty()) {
+    TW_ASSIGN_OR_RETURN(function, function.Grad(line.gradients));
+  }
   TW_ASSIGN_OR_RETURN(Inputs inputs,
                       ReadInputs(line, function.parameters(), function.optional_parameters()));
   std::vector<Argument> arguments;

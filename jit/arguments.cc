@@ -106,7 +106,11 @@ bool Same(auto a, auto b) {
 
 Signature::Signature(const ops::Program& program, Arguments bound_arguments,
                      std::optional<Device> device)
-    : bound_arguments(bound_arguments), required(program.parameters.size()), device(device) {
+    : bound_arguments(bound_arguments),
+      required(program.parameters.size()),
+      first_cotangent(std::ranges::find(program.parameter_spans, std::optional<ops::SourceSpan>()) -
+                      program.parameter_spans.begin()),
+      device(device) {
   auto add = [&](const std::string& name, std::vector<std::string>& unbound) {
     const auto* found = std::ranges::find(bound_arguments, name, &Argument::name);
     bound.push_back(found == bound_arguments.end() ? nullptr : found);
@@ -186,6 +190,7 @@ absl::Status MatchedArguments::Match(const ops::Program& program, Arguments argu
     }
     const NestedTensor* nested = argument.nested();
     if (nested == nullptr) continue;
+    if (index >= signature_.first_cotangent && index < signature_.required) continue;
     if (first_nested.empty()) {
       first_nested = name;
       members_ = nested->members();

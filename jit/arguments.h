@@ -30,6 +30,8 @@ struct Signature {
   std::vector<int> positional;
   // How many names are not optional.
   size_t required;
+  // Those of them from here on are cotangents, whose members only a run can check.
+  size_t first_cotangent;
   // Where calls must run, if the options say.
   std::optional<Device> device;
 };

@@ -123,9 +123,10 @@ absl::Status Call::Run(absl::Span<const Argument* const> arguments) {
 
 absl::Status Call::Provide(ArrayId id) {
   const Array& array = code_.plan.arrays[id];
-  return array.kind == ArrayKind::kTemporary ? AllocateTemporary(id)
-         : given_.empty()                    ? AllocateResult(id)
-                                             : CheckResult(array);
+  if (array.kind == ArrayKind::kTemporary) return AllocateTemporary(id);
+  const bool is_made =
+      !made_.empty() && (given_.empty() || code_.graph.outputs[array.index].gradient_of >= 0);
+  return is_made ? AllocateResult(id) : CheckResult(array);
 }
 
 [[gnu::noinline]] absl::Status Call::RunRoutine(const RoutineStep& step) {

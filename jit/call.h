@@ -18,7 +18,8 @@
 
 namespace tensorwise::jit {
 
-// One for each of the graph's outputs: either made by the call, or given to it.
+// One for each of the graph's outputs: either made by the call, or given to it. With both,
+// the gradients of nested inputs are made, and the rest are given.
 struct Results {
   absl::Span<std::optional<Value>> made;
   absl::Span<const Value> given;

@@ -39,6 +39,14 @@ const CompileOptions& Function::options() const { return state_->options; }
 
 Arguments Function::bound_arguments() const { return state_->bound; }
 
+std::vector<Derivative> Function::derivatives() const {
+  std::vector<Derivative> all;
+  for (const auto& [arguments, cotangents, with_value] : state_->program->derivatives) {
+    all.push_back({arguments, cotangents, with_value});
+  }
+  return all;
+}
+
 absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
@@ -97,6 +105,21 @@ absl::StatusOr<Function> Function::Bind(Arguments arguments) const {
     }
   }
   return Function(std::make_shared<State>(state_->program, state_->options, std::move(snapshots)));
+}
+
+absl::StatusOr<Function> Function::Grad(absl::Span<const std::string> arguments) const {
+  return state_->Derived({.arguments = {arguments.begin(), arguments.end()}});
+}
+
+absl::StatusOr<Function> Function::ValueAndGrad(absl::Span<const std::string> arguments) const {
+  return state_->Derived({.arguments = {arguments.begin(), arguments.end()}, .with_value = true});
+}
+
+absl::StatusOr<Function> Function::Vjp(absl::Span<const std::string> arguments,
+                                       absl::Span<const std::string> cotangents) const {
+  if (cotangents.empty()) return Invalid("each result needs the name of its cotangent");
+  return state_->Derived(
+      {{arguments.begin(), arguments.end()}, {cotangents.begin(), cotangents.end()}});
 }
 
 absl::StatusOr<Explanation> Function::Explain(Arguments arguments) const {

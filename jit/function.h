@@ -58,6 +58,15 @@ class Argument {
 
 using Arguments = absl::Span<const Argument>;
 
+// One call of Function::Grad, ValueAndGrad or Vjp.
+struct Derivative {
+  std::vector<std::string> arguments;
+  // Empty unless it was Vjp.
+  std::vector<std::string> cotangents;
+  // Whether it was ValueAndGrad.
+  bool with_value = false;
+};
+
 // A program, written for one member, that runs over all of them. Immutable, cheap to copy and safe
 // to call from many threads.
 //
@@ -78,6 +87,8 @@ class Function {
   const std::string& source() const;
   const CompileOptions& options() const;
   Arguments bound_arguments() const;
+  // Of the source, in the order in which they were taken.
+  std::vector<Derivative> derivatives() const;
 
   // Calls a program that has one result.
   absl::StatusOr<Value> operator()(Arguments arguments) const;
@@ -92,6 +103,20 @@ class Function {
 
   // This function with some shared arguments fixed, by name, at a copy of their present values.
   absl::StatusOr<Function> Bind(Arguments arguments) const;
+
+  // The gradient of the sum of all elements of all results over all members: one result for each of
+  // `arguments`, with that argument's dtype, shape and members. They may be bound, before or after.
+  // They and the results must be floats, which the first call checks. See docs/gradients.md.
+  absl::StatusOr<Function> Grad(absl::Span<const std::string> arguments) const;
+
+  // This function's results and then those of Grad, computed together.
+  absl::StatusOr<Function> ValueAndGrad(absl::Span<const std::string> arguments) const;
+
+  // As Grad, but each result is first multiplied by its cotangent. That is a new last parameter,
+  // named in `cotangents`, which must broadcast to the result. A result whose name is empty is left
+  // out, and need not be a float.
+  absl::StatusOr<Function> Vjp(absl::Span<const std::string> arguments,
+                               absl::Span<const std::string> cotangents) const;
 
   // How a call with such arguments would run. Runs nothing.
   absl::StatusOr<Explanation> Explain(Arguments arguments) const;

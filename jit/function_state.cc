@@ -1,5 +1,6 @@
 #include "tensorwise/jit/function_state.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tensorwise {
@@ -20,6 +21,12 @@ Function::State::State(std::shared_ptr<const ops::Program> program, const Compil
       snapshots(std::move(snapshots)),
       bound(jit::ArgumentsOf(this->snapshots)),
       signature(*this->program, bound, options.device) {}
+
+absl::StatusOr<Function> Function::State::Derived(ops::Derivative derivative) const {
+  TW_ASSIGN_OR_RETURN(ops::Program derived, ops::Derive(*program, std::move(derivative)));
+  return Function(std::make_shared<State>(std::make_shared<ops::Program>(std::move(derived)),
+                                          options, snapshots));
+}
 
 // Here and below, threads that race may each compile, but only one result is kept.
 absl::StatusOr<const jit::Specialisation*> Function::State::Add(
@@ -50,13 +57,18 @@ absl::StatusOr<const jit::StreamCode*> Function::State::PrepareCut(jit::Cut cut,
   lock.unlock();
 
   jit::StreamCode made{cut};
+  const bool derived = !program->derivatives.empty();
+  const auto totals = derived
+                          ? std::ranges::find(types, ops::kFirstMemberInput, &ops::Input::name) + 1
+                          : types.end();
   auto edit = [&](ops::Graph& graph) {
+    if (derived) ops::AssumeTotals(graph, std::vector(totals, types.end()));
     for (const ops::Output& output : graph.outputs) made.per_member.push_back(output.per_member);
     if (cut == jit::Cut::kShared) return ops::CutToShared(graph);
     made.step = ops::CutToBatch(graph);
   };
-  TW_ASSIGN_OR_RETURN(
-      made.code, jit::Specialise(*program, types, device, options, jit::Goal::kExecutable, edit));
+  TW_ASSIGN_OR_RETURN(made.code, jit::Specialise(*program, {types.begin(), totals}, device, options,
+                                                 jit::Goal::kExecutable, edit));
   lock.lock();
   if (const jit::StreamCode* known = find()) return known;
   return &cuts_.emplace_back(std::move(made));

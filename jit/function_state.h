@@ -57,6 +57,8 @@ class Function::State {
   absl::StatusOr<const jit::StreamCode*> PrepareCut(jit::Cut cut, std::vector<ops::Input> types,
                                                     Device device) const;
 
+  absl::StatusOr<Function> Derived(ops::Derivative derivative) const;
+
   const std::shared_ptr<const ops::Program> program;
   const CompileOptions options;
   const std::vector<jit::Snapshot> snapshots;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "tensorwise/nested/accelerator.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -41,6 +42,12 @@ absl::StatusOr<RaggedAxis> CountInGroups(absl::Span<const int64_t> places,
   return RaggedAxis::FromOffsets(offsets.elements<int64_t>());
 }
 
+// The first of its members' elements.
+std::byte* FirstByteOf(const NestedTensor& nested) {
+  return static_cast<std::byte*>(const_cast<void*>(nested.values().data())) +
+         nested.ElementOffset(0) * SizeOf(nested.dtype());
+}
+
 // Copies the members at some places. Tensors that had the same lengths get the same axis.
 class Taker {
  public:
@@ -67,8 +74,7 @@ class Taker {
                      .dtype = from.dtype(),
                      .from = {product ? product->total() : from.members(), nullptr, 1},
                      .to = {to.members(), nullptr, 1},
-                     .first = static_cast<const std::byte*>(from.values().data()) +
-                              from.ElementOffset(0) * SizeOf(from.dtype()),
+                     .first = FirstByteOf(from),
                      .second = on_device_.data(),
                      .result = to.values().mutable_data(),
                      .disk_cache = disk_cache_};
@@ -122,6 +128,54 @@ class Taker {
   std::vector<std::pair<RaggedAxis, std::shared_ptr<const TakenAxis>>> axes_;
 };
 
+bool CanHoldGradient(const Value& given, const NestedTensor& argument) {
+  if (!given.is_nested()) return false;
+  const NestedTensor& result = given.nested();
+  auto same = [](const RaggedAxis& a, const RaggedAxis& b) { return !a.FirstDifference(b); };
+  return result.dtype() == argument.dtype() && result.members() == argument.members() &&
+         result.member_shape() == argument.member_shape() && result.values().writable() &&
+         result.device() == argument.device() &&
+         std::ranges::equal(result.ragged_axes(), argument.ragged_axes(), same);
+}
+
+// Fills `to` with the members of `from`, at the ascending `places`, and with zeros elsewhere. A
+// kTake does it, from a copy of `from` that ends in enough zeros for any member.
+absl::Status SpreadInto(const NestedTensor& to, const NestedTensor& from,
+                        absl::Span<const int64_t> places, bool disk_cache) {
+  TW_ASSIGN_OR_RETURN(const Tensor starts, Tensor::Allocate(DType::kInt64, {to.members()}));
+  TW_ASSIGN_OR_RETURN(const Tensor sizes, Tensor::Allocate(DType::kInt64, {to.members()}));
+  int64_t* const start = starts.mutable_elements<int64_t>().data();
+  int64_t* const size = sizes.mutable_elements<int64_t>().data();
+  const int64_t held = from.values().size();
+  int64_t zeros = 0;
+  for (int64_t member = 0, kept = 0; member < to.members(); ++member) {
+    size[member] = to.ElementOffset(member + 1) - to.ElementOffset(member);
+    const bool is_kept = kept < std::ssize(places) && places[kept] == member;
+    start[member] = is_kept ? from.ElementOffset(kept++) : held;
+    if (!is_kept) zeros = std::max(zeros, size[member]);
+  }
+  if (held + zeros == 0) return absl::OkStatus();
+  const Device device = to.device();
+  TW_ASSIGN_OR_RETURN(const Tensor source, Tensor::Allocate(to.dtype(), {held + zeros}, device));
+  TW_ASSIGN_OR_RETURN(const Tensor blank, Tensor::Allocate(to.dtype(), {zeros}));
+  auto* const bytes = static_cast<std::byte*>(source.mutable_data());
+  std::fill_n(static_cast<std::byte*>(blank.mutable_data()), blank.byte_size(), std::byte{});
+  const int64_t held_bytes = from.values().byte_size();
+  TW_RETURN_IF_ERROR(CopyBytes(device, bytes, device, from.values().data(), held_bytes));
+  TW_RETURN_IF_ERROR(
+      CopyBytes(device, bytes + held_bytes, Device(), blank.data(), blank.byte_size()));
+  TW_ASSIGN_OR_RETURN(const RaggedAxis axis, RaggedAxis::FromLengths(sizes.elements<int64_t>()));
+  TW_ASSIGN_OR_RETURN(const Tensor starts_there, starts.To(device));
+  return BackendOf(device).Run({.routine = ops::Routine::kTake,
+                                .dtype = to.dtype(),
+                                .from = {held + zeros, nullptr, 1},
+                                .to = {to.members(), &axis},
+                                .first = bytes,
+                                .second = starts_there.data(),
+                                .result = FirstByteOf(to),
+                                .disk_cache = disk_cache});
+}
+
 }  // namespace
 
 KeptMembers::KeptMembers(const Batch& all, Device device)
@@ -173,12 +227,41 @@ absl::Status KeptMembers::Take(const KeptPlaces& places, const Pass& pass,
   Taker taker(places, pass.disk_cache);
   for (size_t i = 0; i < all_.inputs.size() && batch_.members < all_.members; ++i) {
     if (uses[i] == Use::kNothing || inputs_[i]->nested() == nullptr) continue;
+    // A cotangent may have only the members that are kept in the end.
+    if (inputs_[i]->nested()->members() != all_.members) continue;
     TW_ASSIGN_OR_RETURN(NestedTensor taken, taker.Take(*inputs_[i]->nested(), uses[i]));
     Replace(i, std::move(taken));
   }
   TW_ASSIGN_OR_RETURN(NestedTensor member_index, NestedTensor::FromStacked(places.on_device));
   Replace(inputs_.size() - 1, std::move(member_index));
   return absl::OkStatus();
+}
+
+absl::StatusOr<Value> KeptMembers::Spread(const Pass& pass, size_t index, const NestedTensor& kept,
+                                          const Value* given) const {
+  const int input = pass.graph.outputs[index].gradient_of;
+  const NestedTensor& argument = *all_.inputs[input]->nested();
+  if (given != nullptr && !CanHoldGradient(*given, argument)) {
+    return Invalid(
+        "result {} must be writable, and have the dtype, members, lengths and device of {}", index,
+        pass.graph.inputs[input].name);
+  }
+  // The argument may be a cotangent that lacks the dropped members.
+  if (argument.members() == kept.members()) {
+    if (given == nullptr) return kept;
+    TW_RETURN_IF_ERROR(CopyBytes(device_, FirstByteOf(given->nested()), device_,
+                                 kept.values().data(), kept.values().byte_size()));
+    return *given;
+  }
+  TW_ASSIGN_OR_RETURN(
+      const NestedTensor all,
+      given != nullptr
+          ? given->nested()
+          : NestedTensor::Allocate(argument.dtype(), argument.members(), argument.member_shape(),
+                                   argument.ragged_axes(), device_));
+  TW_RETURN_IF_ERROR(SpreadInto(all, kept, numbers_->elements<int64_t>(), pass.disk_cache));
+  if (all_.groups.empty()) return all;
+  return all.WithGroups(all_.groups);
 }
 
 }  // namespace tensorwise::jit

@@ -30,6 +30,11 @@ class KeptMembers {
   absl::Status Keep(const Pass& pass, absl::Span<const Use> uses, Profiler* profiler,
                     absl::FunctionRef<absl::StatusOr<Value>()> run);
 
+  // Result `index` of `pass` is a gradient. Given that of the kept members, gives that of all its
+  // argument's, with zeros for the others. It is written into `given`, unless that is null.
+  absl::StatusOr<Value> Spread(const Pass& pass, size_t index, const NestedTensor& kept,
+                               const Value* given) const;
+
   Batch& batch() { return batch_; }
 
  private:

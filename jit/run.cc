@@ -1,5 +1,6 @@
 #include "tensorwise/jit/run.h"
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <utility>
@@ -10,6 +11,18 @@
 
 namespace tensorwise::jit {
 namespace {
+
+// `kept` is how many members the results have.
+[[gnu::noinline]] absl::Status CheckCotangents(const ops::Graph& graph, const Batch& all,
+                                               int64_t kept) {
+  for (int input : graph.cotangents) {
+    const int64_t members = all.inputs[input]->nested()->members();
+    if (members == kept || members == all.members) continue;
+    return Invalid("the cotangent {} has {} members but its result has {}",
+                   graph.inputs[input].name, members, kept);
+  }
+  return absl::OkStatus();
+}
 
 [[gnu::noinline]] absl::Status RunDropping(const Specialisation& code, Batch& all,
                                            const Results& results, Profiler* profiler) {
@@ -27,12 +40,30 @@ namespace {
     };
     TW_RETURN_IF_ERROR(kept.Keep(code.passes[i - 1], code.passes[i].uses, profiler, test));
   }
-  return run(code.passes.back(), results);
+  TW_RETURN_IF_ERROR(CheckCotangents(code.graph, all, kept.batch().members));
+  const Pass& last = code.passes.back();
+  const std::vector<ops::Output>& outputs = code.graph.outputs;
+  auto is_gradient = [](const ops::Output& output) { return output.gradient_of >= 0; };
+  if (kept.batch().members == all.members || std::ranges::none_of(outputs, is_gradient)) {
+    return run(last, results);
+  }
+  std::vector<std::optional<Value>> own(outputs.size());
+  const auto made = results.given.empty() ? results.made : absl::MakeSpan(own);
+  TW_RETURN_IF_ERROR(run(last, {made, results.given}));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!is_gradient(outputs[i])) continue;
+    const Value* given = results.given.empty() ? nullptr : &results.given[i];
+    TW_ASSIGN_OR_RETURN(made[i], kept.Spread(last, i, made[i]->nested(), given));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RunOnce(const Specialisation& code, Batch& batch, const Results& results,
                      Profiler* profiler) {
   if (code.passes.size() > 1) return RunDropping(code, batch, results, profiler);
+  if (!code.graph.cotangents.empty()) {
+    TW_RETURN_IF_ERROR(CheckCotangents(code.graph, batch, batch.members));
+  }
   return Call(code.passes[0], batch, results, profiler).Run(batch.inputs);
 }
 

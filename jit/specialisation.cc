@@ -35,6 +35,8 @@ void FindUses(Pass& pass) {
 bool MayHideFaults(const ops::Graph& graph) {
   auto feeds_back = [](const ops::Node& node) { return node.per_member && node.after_batch; };
   auto is_computed = [](const ops::Symbol& symbol) { return bool{symbol.node}; };
+  // Nor can the cotangents of the kept members be cut short with the arguments.
+  if (!graph.keeps.empty() && !graph.cotangents.empty()) return false;
   return std::ranges::none_of(graph.nodes, feeds_back) &&
          (!graph.messages.empty() || !graph.keeps.empty() ||
           std::ranges::any_of(graph.symbols, is_computed));
@@ -51,13 +53,12 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
   auto made = std::make_unique<Specialisation>();
   made->device = device;
   TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, std::move(inputs)));
-  if (edit) edit(made->graph);
-  made->may_hide_faults = MayHideFaults(made->graph);
   Tuning tuning = backend.tuning();
   tuning.bfloat16 =
       options.products == Products::kBFloat16Always ||
       (options.products == Products::kBFloat16 && backend.MultipliesBFloat16(options));
   try {
+    if (edit) edit(made->graph);
     for (ops::Graph& graph : SplitIntoPasses(made->graph)) {
       Plan plan = MakePlan(graph, tuning);
       made->passes.push_back({device, options.disk_cache, std::move(graph), std::move(plan)});
@@ -65,6 +66,7 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
   } catch (const ops::ProgramError& error) {
     return error.ToStatus(program.source);
   }
+  made->may_hide_faults = MayHideFaults(made->graph);
   for (Pass& pass : made->passes) {
     pass.uses.resize(made->graph.inputs.size() + 1);
     FindUses(pass);

@@ -25,6 +25,13 @@ std::vector<Array> AllArrays(const OpCall& call) {
 
 Dims ShapeOf(const OpCall& call) { return call.builder[ArrayAt(call, 0).node].shape; }
 
+Array MapOfRow(GraphBuilder& builder, const OpRow& row, DType dtype,
+               absl::Span<const Array> operands) {
+  Array result = MapIn(builder, dtype, row.op, operands);
+  result.node = WithRuleOf(builder, result.node, row);
+  return result;
+}
+
 // The axes that the second argument names in the first.
 AxisList AxesOf(const OpCall& call) {
   return AsAxes(call.builder, call.arguments[1], static_cast<int>(ShapeOf(call).size()));
@@ -145,12 +152,12 @@ Object CommonMap(const OpCall& call) {
   const std::vector<Array> arrays = AllArrays(call);
   const DType dtype = CommonType(arrays);
   if (call.row.op == Op::kAbs && (dtype == DType::kBool || IsUnsigned(dtype))) return arrays[0];
-  return MapIn(call.builder, dtype, call.row.op, arrays);
+  return MapOfRow(call.builder, call.row, dtype, arrays);
 }
 
 Object FloatMap(const OpCall& call) {
   const std::vector<Array> arrays = AllArrays(call);
-  return MapIn(call.builder, Floating(CommonType(arrays)), call.row.op, arrays);
+  return MapOfRow(call.builder, call.row, Floating(CommonType(arrays)), arrays);
 }
 
 Object RoundingMap(const OpCall& call) {
@@ -178,7 +185,10 @@ Object Clip(const OpCall& call) {
     if (bound.weak && IsInteger(bound.dtype) && IsInteger(dtype)) {
       bound = Toward(call.builder, bound, op, dtype);
     }
-    x = MapIn(call.builder, dtype, op, {x, bound});
+    // As in PyTorch, an array shares the gradient of a tie, and a number takes it all.
+    x = bound.weak
+            ? MapOfRow(call.builder, *FindOp(i == 1 ? "_above" : "_below", true), dtype, {x, bound})
+            : MapIn(call.builder, dtype, op, {x, bound});
   }
   return x;
 }
@@ -217,6 +227,7 @@ Object Reduce(const OpCall& call) {
   const DType dtype = ReducedType(call.row.op, ArrayAt(call, 0).dtype);
   const AxisList axes = AxesOf(call);
   NodeId reduced = builder.Reduce(call.row.op, Coerce(builder, ArrayAt(call, 0), dtype), axes);
+  if (!axes.empty()) reduced = WithRuleOf(builder, reduced, call.row);
   if (AsKnownInteger(builder, call.arguments[2], "keepdims") != 0) {
     Dims shape = ShapeOf(call);
     AxisList kept;

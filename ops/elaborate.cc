@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tensorwise/nested/status.h"
+#include "tensorwise/ops/gradient.h"
 #include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
 #include "tensorwise/ops/op_table.h"
@@ -53,9 +54,9 @@ bool TakesLooseExtents(const Expression& call) {
 
 class Elaborator {
  public:
-  explicit Elaborator(std::vector<Input> inputs) : builder_(std::move(inputs)) {}
+  explicit Elaborator(GraphBuilder& builder) : builder_(builder) {}
 
-  Graph Run(const Program& program) && {
+  std::vector<Output> Run(const Program& program) && {
     const Scope* scope = nullptr;
     for (int i = 0; i < std::ssize(builder_.graph().inputs); ++i) {
       const Input& input = builder_.graph().inputs[i];
@@ -74,7 +75,18 @@ class Elaborator {
       }
       if (outputs.empty()) Refuse("the program has no result");
     });
-    return std::move(builder_).Finish(std::move(outputs));
+    return outputs;
+  }
+
+  Object RunRule(const OpRow& row, absl::Span<const Object> operands,
+                 absl::Span<const std::pair<std::string_view, Object>> others) && {
+    ++row_depth_;
+    const Scope* scope = nullptr;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      scope = Bind(scope, Parsed(row).lambda.parts[i].text, operands[i]);
+    }
+    for (const auto& [name, value] : others) scope = Bind(scope, name, value);
+    return RunStatements(Parse(row.gradient), scope);
   }
 
  private:
@@ -375,7 +387,7 @@ class Elaborator {
     return array;
   }
 
-  GraphBuilder builder_;
+  GraphBuilder& builder_;
   std::deque<Scope> scopes_;
   absl::flat_hash_map<const OpRow*, std::unique_ptr<ParsedRow>> rows_;
   // The statement being run, if it binds nothing.
@@ -387,9 +399,18 @@ class Elaborator {
 
 }  // namespace
 
+Object RunRule(GraphBuilder& builder, const OpRow& row, absl::Span<const Object> operands,
+               absl::Span<const std::pair<std::string_view, Object>> others) {
+  return Elaborator(builder).RunRule(row, operands, others);
+}
+
 absl::StatusOr<Graph> BuildGraph(const Program& program, std::vector<Input> inputs) {
   try {
-    return Elaborator(std::move(inputs)).Run(program);
+    GraphBuilder builder(std::move(inputs));
+    std::vector<Output> outputs = Elaborator(builder).Run(program);
+    Graph graph = std::move(builder).Finish(std::move(outputs));
+    for (const Derivative& each : program.derivatives) graph = Reverse(std::move(graph), each);
+    return graph;
   } catch (const ProgramError& error) {
     return error.ToStatus(program.source);
   }

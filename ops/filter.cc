@@ -50,13 +50,13 @@ class Unfilterer {
         return builder_.Gather(operands[0], node.shape, node.axes, indices);
       }
       case NodeKind::kMap:
-        return builder_.Map(node.op, node.dtype, operands);
+        return builder_.WithRule(builder_.Map(node.op, node.dtype, operands), node.rule);
       case NodeKind::kCheck:
         return builder_.Check(operands[0],
                               (!MaskFor(operands[0], axis)) | Formula{&builder_, operands[1]},
                               operands[2], std::string(builder_.graph().messages[node.index]));
       case NodeKind::kReduce:
-        return builder_.Reduce(node.op, operands[0], node.axes);
+        return builder_.WithRule(builder_.Reduce(node.op, operands[0], node.axes), node.rule);
       default:
         return {};
     }

@@ -121,6 +121,8 @@ struct Node {
   Literal literal;
   int index = -1;
   SymbolId symbol;
+  // The row of the op table whose gradient rule it has, or -1 for the usual one of its `op`.
+  int rule = -1;
 
   // These follow from the rest, but for `span`, which is the first text that asked for the node.
   bool per_member = false;
@@ -137,7 +139,8 @@ struct Node {
            (kind == NodeKind::kScatter && index == 1);
   }
   auto Key() const {
-    return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol);
+    return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol,
+                      rule);
   }
 };
 
@@ -145,6 +148,9 @@ struct Output {
   NodeId node;
   // May hold even if the node is shared, as for `x.ndim`.
   bool per_member;
+  // If it is the gradient of a nested input, that input. It then has the input's members, with
+  // zeros for those that are dropped.
+  int gradient_of = -1;
 };
 
 // Drops the members for which a bool scalar is false.
@@ -175,6 +181,8 @@ struct Graph {
   // In the order in which the program asks for them.
   std::vector<Total> totals;
   std::vector<Output> outputs;
+  // The nested inputs that hold cotangents. Like their results, they may lack the dropped members.
+  std::vector<int> cotangents;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   bool IsPerMember(Dim dim) const { return dim.symbol && symbols[dim.symbol].per_member; }

@@ -32,6 +32,16 @@ std::string ShapeForUser(const Dims& shape) {
 
 GraphBuilder::GraphBuilder(std::vector<Input> inputs) { graph_.inputs = std::move(inputs); }
 
+GraphBuilder::GraphBuilder(Graph graph) : graph_(std::move(graph)) {
+  for (const Symbol& symbol : std::exchange(graph_.symbols, {})) AddSymbol(symbol);
+  for (const Node& node : std::exchange(graph_.nodes, {})) {
+    nodes_.Intern(graph_.nodes, node);
+    if (node.kind == NodeKind::kRoutine && node.routine == Routine::kCompress) {
+      masks_.emplace(node.shape[0].symbol, node.operands[1]);
+    }
+  }
+}
+
 std::optional<Literal> GraphBuilder::ConstantOf(NodeId id) const {
   if (graph_[id].kind != NodeKind::kConstant) return std::nullopt;
   return graph_[id].literal;
@@ -397,6 +407,13 @@ void GraphBuilder::KeepIf(NodeId condition) {
   if (ConstantOf(condition) == Literal{DType::kBool, 1}) return;
   if (graph_.keeps.size() == kMaxKeeps) Refuse("a program can have {} keeps at most", kMaxKeeps);
   graph_.keeps.push_back({condition, graph_.equalities.size()});
+}
+
+NodeId GraphBuilder::WithRule(NodeId id, int rule) {
+  Node node = graph_[id];
+  if (node.kind != NodeKind::kMap && node.kind != NodeKind::kReduce) return id;
+  node.rule = rule;
+  return nodes_.Intern(graph_.nodes, std::move(node));
 }
 
 NodeId GraphBuilder::BatchReduce(Op op, NodeId operand) {

@@ -24,6 +24,8 @@ std::string ShapeForUser(const Dims& shape);
 class GraphBuilder {
  public:
   explicit GraphBuilder(std::vector<Input> inputs);
+  // Adds to a finished graph.
+  explicit GraphBuilder(Graph graph);
 
   const Graph& graph() const { return graph_; }
   // Valid until the next node is made.
@@ -70,6 +72,8 @@ class GraphBuilder {
   // See scatter.h for the usual way to make one.
   NodeId Scatter(NodeId values, NodeId slots, Dims shape, bool over_members);
   void KeepIf(NodeId condition);
+  // The same value with another Node::rule.
+  NodeId WithRule(NodeId id, int rule);
 
   // The extent that an int64 scalar gives; 0 where it is negative.
   Dim DimOf(NodeId length, std::string what, bool vast = false);

@@ -12,12 +12,6 @@ namespace {
 
 constexpr double kMostElements = 0x1p62;
 
-AxisList InOrder(size_t rank) {
-  AxisList axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 // The product of some extents, with the fixed ones taken together. One that might wrap is checked.
 Formula ProductOf(GraphBuilder& builder, absl::Span<const Dim> dims) {
   Formula fixed = ExtentOf(builder, Dim::Fixed(1));
@@ -209,6 +203,26 @@ NodeId ReverseAxes(GraphBuilder& builder, NodeId node) {
   return Permute(builder, node, order);
 }
 
+AxisList InOrder(size_t rank) {
+  AxisList axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+NodeId GatherAlong(GraphBuilder& builder, NodeId node, const Dims& shape, int axis,
+                   GatherIndex places) {
+  AxisList axes = InOrder(shape.size());
+  axes[axis] = -1;
+  return builder.Gather(node, shape, axes, {places});
+}
+
+NodeId Flipped(GraphBuilder& builder, NodeId node, int axis) {
+  const Dims shape = builder[node].shape;
+  const Formula last = ExtentOf(builder, shape[axis]) - 1;
+  return GatherAlong(builder, node, shape, axis,
+                     {last - PositionsAlong(builder, shape, axis), true});
+}
+
 NodeId JoinAxes(GraphBuilder& builder, NodeId node, int first, int64_t count) {
   if (count == 1) return node;
   Dims shape = builder[node].shape;
@@ -382,11 +396,9 @@ Object TakeAlongAxis(const OpCall& call) {
   Dims source = shape;
   source[axis] = extent;
   x = builder.BroadcastTo(x, source);
-  AxisList axes = InOrder(shape.size());
-  axes[axis] = -1;
   GatherIndex places = CheckIndices(builder, indices, extent);
   places.in_range &= !builder.guard();
-  return Moved(call, builder.Gather(x, shape, axes, {places}));
+  return Moved(call, GatherAlong(builder, x, shape, axis, places));
 }
 
 Object ToArray(const OpCall& call) {

@@ -16,6 +16,12 @@ NodeId SwapAxes(GraphBuilder& builder, NodeId node, int a, int b);
 // Makes one axis of `count` from `first`.
 NodeId JoinAxes(GraphBuilder& builder, NodeId node, int first, int64_t count);
 NodeId ReverseAxes(GraphBuilder& builder, NodeId node);
+// `node` at `shape`, read at `places` along `axis`, and in place along the others.
+NodeId GatherAlong(GraphBuilder& builder, NodeId node, const Dims& shape, int axis,
+                   GatherIndex places);
+NodeId Flipped(GraphBuilder& builder, NodeId node, int axis);
+// 0, 1, 2, ...
+AxisList InOrder(size_t rank);
 
 // `a if condition else b`, for nodes of one dtype and rank.
 NodeId Choose(GraphBuilder& builder, NodeId condition, NodeId a, NodeId b);

@@ -7,6 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "tensorwise/nested/status.h"
 #include "tensorwise/ops/op_table.h"
 
 namespace tensorwise::ops {
@@ -46,7 +48,7 @@ class NameFinder {
     ++bound_[name.text];
     parameters_.insert(name.text);
     program_.parameters.push_back(name.text);
-    program_.parameter_spans.push_back(name.span);
+    program_.parameter_spans.emplace_back(name.span);
   }
 
   void VisitName(const Expression& name) {
@@ -123,6 +125,35 @@ absl::StatusOr<Program> ParseProgram(std::string_view source) {
   } catch (const ProgramError& error) {
     return error.ToStatus(source);
   }
+}
+
+absl::StatusOr<Program> Derive(Program program, Derivative derivative) {
+  std::vector<std::string>& parameters = program.parameters;
+  if (derivative.arguments.empty()) return Invalid("a gradient needs the name of an argument");
+  for (const std::string& name : derivative.arguments) {
+    if (!std::ranges::count(parameters, name)) {
+      return Invalid("the program has no parameter '{}'{}", name, Suggestion(name, parameters));
+    }
+    if (std::ranges::count(derivative.arguments, name) > 1) {
+      return Invalid("the gradient of '{}' is asked for twice", name);
+    }
+  }
+  for (const std::string& name : derivative.cotangents) {
+    if (name.empty()) continue;
+    if (std::ranges::count(parameters, name) ||
+        std::ranges::count(program.optional_parameters, name)) {
+      return Invalid("a cotangent needs a new name, and '{}' is taken", name);
+    }
+    auto is_in_word = [](unsigned char c) { return absl::ascii_isalnum(c) || c == '_' || c > 127; };
+    if (!std::ranges::all_of(name, is_in_word)) return Invalid("'{}' is not a name", name);
+    if (program.positional > 0 && program.positional == std::ssize(parameters)) {
+      ++program.positional;
+    }
+    parameters.push_back(name);
+    program.parameter_spans.emplace_back();
+  }
+  program.derivatives.push_back(std::move(derivative));
+  return program;
 }
 
 bool IsConstantName(std::string_view name) {

@@ -22,6 +22,10 @@ int RankOf(const GraphBuilder& builder, NodeId node) {
   return static_cast<int>(builder[node].shape.size());
 }
 
+int AxisAt(const OpCall& call, size_t index) {
+  return AsAxis(call.builder, call.arguments[index], RankOf(call.builder, Subject(call).node));
+}
+
 // Runs a routine along `axis`. It is first swapped with the last, unless rows can follow it.
 NodeId Along(GraphBuilder& builder, Routine routine, std::vector<NodeId> operands, int axis,
              Op op = Op::kAdd) {
@@ -112,7 +116,27 @@ Object LinearScan(const OpCall& call) {
     operands.push_back(
         builder.BroadcastTo(IsFloat(dtype) ? node : builder.Cast(node, DType::kInt64), shape));
   }
-  return MakeArray(builder, Along(builder, Routine::kLinearScan, operands, 0), dtype);
+  const int axis = call.arguments.size() > 2 ? AxisAt(call, 2) : 0;
+  return MakeArray(builder, Along(builder, Routine::kLinearScan, operands, axis), dtype);
+}
+
+Object Flip(const OpCall& call) {
+  const NodeId flipped = Flipped(call.builder, Subject(call).node, AxisAt(call, 1));
+  return MakeArray(call.builder, flipped, Subject(call).dtype);
+}
+
+Object Neighbour(const OpCall& call) {
+  GraphBuilder& builder = call.builder;
+  const Array& x = Subject(call);
+  const Dims shape = builder[x.node].shape;
+  const int axis = AxisAt(call, 1);
+  const Formula place =
+      PositionsAlong(builder, shape, axis) + AsIntegerScalar(builder, call.arguments[2], "step");
+  const Formula inside =
+      place.As(DType::kUInt64) < ExtentOf(builder, shape[axis]).As(DType::kUInt64);
+  const Array outside = CastArray(builder, AsArray(call.arguments[3], "outside"), x.dtype);
+  const Formula moved{&builder, GatherAlong(builder, x.node, shape, axis, {place})};
+  return MakeArray(builder, Select(inside, moved, Formula{&builder, outside.node}), x.dtype);
 }
 
 Object Difference(const OpCall& call) {

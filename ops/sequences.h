@@ -8,6 +8,8 @@ namespace tensorwise::ops::builtins {
 // With the row's `op`.
 Object Scan(const OpCall& call);
 Object LinearScan(const OpCall& call);
+Object Flip(const OpCall& call);
+Object Neighbour(const OpCall& call);
 Object Difference(const OpCall& call);
 
 Object Sort(const OpCall& call);

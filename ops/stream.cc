@@ -50,14 +50,36 @@ std::string TotalInput(int total) { return fmt::format("#total{}", total); }
 
 std::string ExtentInput(int total, int axis) { return fmt::format("#total{}.{}", total, axis); }
 
+void AssumeTotals(Graph& graph, absl::Span<const Input> known) {
+  graph.inputs.insert(graph.inputs.end(), known.begin(), known.end());
+  for (int index = 0; index < std::ssize(graph.totals); ++index) {
+    Total& total = graph.totals[index];
+    Node& node = graph.nodes[total.node];
+    if (total.first_member) {
+      RefuseAt(node.span, "a stream cannot differentiate a batch_ function of a ragged value");
+    }
+    const auto input = std::ranges::find(graph.inputs, TotalInput(index), &Input::name);
+    if (input == graph.inputs.end()) continue;
+    auto fits = [](Dim dim, int64_t extent) { return dim.symbol || dim.fixed == extent; };
+    if (input->dtype != node.dtype || !std::ranges::equal(node.shape, input->shape, fits)) {
+      Refuse("the stream's saved totals are not this program's");
+    }
+    node = {.kind = NodeKind::kInput,
+            .dtype = node.dtype,
+            .shape = node.shape,
+            .index = static_cast<int>(input - graph.inputs.begin())};
+    total = {};
+  }
+}
+
 BatchStep CutToBatch(Graph& graph) {
   const Waits waits(graph);
   DropWaitingEqualities(graph, waits);
   BatchStep step{.passes = 1};
   std::vector<NodeId> results;
-  for (const auto [node, per_member] : graph.outputs) {
-    step.passes = std::max(step.passes, waits.Of(node) + (per_member ? 1 : 0));
-    results.push_back(node);
+  for (const Output& output : graph.outputs) {
+    step.passes = std::max(step.passes, waits.Of(output.node) + (output.per_member ? 1 : 0));
+    results.push_back(output.node);
   }
   const std::vector<bool> needed = NeededBy(graph, results);
   std::erase_if(graph.outputs,

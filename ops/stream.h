@@ -36,6 +36,10 @@ struct BatchStep {
   std::vector<Gathered> gathered;
 };
 
+// A gradient flows back through totals, so its graph is built with none known. This then adds the
+// inputs for those that are, and puts them in their places. Throws ProgramError.
+void AssumeTotals(Graph& graph, absl::Span<const Input> known);
+
 // Changes `graph` to give what one batch can.
 BatchStep CutToBatch(Graph& graph);
 

@@ -38,7 +38,7 @@ std::vector<ops::Keep> Conditions(const Graph& graph) {
 }
 
 bool CanMask(const Graph& graph, const ops::Keep& keep) {
-  if (keep.equalities < graph.equalities.size()) return false;
+  if (keep.equalities < graph.equalities.size() || !graph.cotangents.empty()) return false;
   std::vector<NodeId> results;
   for (const ops::Output& output : graph.outputs) {
     if (output.per_member) return false;

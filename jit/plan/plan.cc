@@ -38,7 +38,7 @@ class Planner {
           graph_.inputs[graph_[id].index].constant && !tuning_.blas;
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
-      const auto [node, per_member] = graph_.outputs[i];
+      const auto [node, per_member, gradient_of] = graph_.outputs[i];
       plan_.results.push_back(NewArray(ArrayKind::kResult, i, node, per_member));
       if (graph_[node].kind == NodeKind::kRoutine && graph_[node].per_member == per_member) {
         stored_.emplace(node, plan_.results.back());
@@ -49,7 +49,7 @@ class Planner {
       }
     }
     for (ArrayId result : plan_.results) {
-      const auto [node, per_member] = graph_.outputs[plan_.arrays[result].index];
+      const auto [node, per_member, gradient_of] = graph_.outputs[plan_.arrays[result].index];
       auto is_in = [&, node = node](const StoredNodes& nodes) {
         return nodes.contains(node) && nodes.at(node) == result;
       };

@@ -1,0 +1,126 @@
+#include "tensorwise/ops/cotangent.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "tensorwise/ops/layout.h"
+
+namespace tensorwise::ops {
+namespace {
+
+// A condition is seldom deeper before it reaches an array, and a shallow search needs no memory.
+constexpr int kDeepestNarrowing = 6;
+
+// A view of `node` that repeats nothing.
+NodeId NarrowView(GraphBuilder& builder, NodeId node, const Dims& shape, AxisList axes) {
+  Dims narrow(shape.size(), Dim::Fixed(1));
+  for (size_t k = 0; k < axes.size(); ++k) {
+    if (axes[k] >= 0 && !builder[node].shape[k].IsOne()) narrow[axes[k]] = shape[axes[k]];
+  }
+  return builder.View(node, std::move(narrow), std::move(axes));
+}
+
+NodeId NarrowedTo(GraphBuilder& builder, NodeId id, int depth) {
+  Node node = builder[id];
+  if (node.shape.empty() || depth == 0) return id;
+  if (node.kind == NodeKind::kView) {
+    const NodeId source = NarrowedTo(builder, node.operands[0], depth - 1);
+    return NarrowView(builder, source, node.shape, node.axes);
+  }
+  if (node.kind != NodeKind::kMap) return id;
+  for (NodeId& operand : node.operands) operand = NarrowedTo(builder, operand, depth - 1);
+  return builder.WithRule(builder.Map(node.op, node.dtype, node.operands), node.rule);
+}
+
+// Combines the repetitions that a view with `axes` made. Gives also, for each axis that is left,
+// the axis of the view's operand.
+std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
+                                     const AxisList& axes) {
+  const Dims shape = builder[node].shape;
+  AxisList repeated;
+  AxisList left;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const auto place = std::ranges::find(axes, axis);
+    if (place == axes.end() && !shape[axis].IsOne()) {
+      repeated.push_back(axis);
+    } else {
+      left.push_back(place == axes.end() ? -1 : static_cast<int>(place - axes.begin()));
+    }
+  }
+  return {builder.Reduce(op, node, repeated), left};
+}
+
+}  // namespace
+
+Formula Zeroed(GraphBuilder& builder, const Cotangent& cotangent) {
+  const Formula value{&builder, cotangent.value};
+  return !cotangent.mask || cotangent.zeroed ? value : Select({&builder, cotangent.mask}, value, 0);
+}
+
+Cotangent Masked(GraphBuilder& builder, Cotangent cotangent, NodeId condition) {
+  const Formula mask{&builder, Narrowed(builder, condition)};
+  return {cotangent.value, cotangent.mask ? mask & Formula{&builder, cotangent.mask} : mask};
+}
+
+Cotangent SumOf(GraphBuilder& builder, absl::Span<const Cotangent> parts) {
+  if (parts.size() == 1) return parts[0];
+  // Halving keeps a long list shallow.
+  const Cotangent a = SumOf(builder, parts.first(parts.size() / 2));
+  const Cotangent b = SumOf(builder, parts.subspan(parts.size() / 2));
+  if (a.mask == b.mask) {
+    return {Formula{&builder, a.value} + Formula{&builder, b.value}, a.mask, a.zeroed && b.zeroed};
+  }
+  const Formula first = Zeroed(builder, a);
+  const Formula sum = first + Zeroed(builder, b);
+  if (!a.mask || !b.mask) return {sum};
+  return {sum, Formula{&builder, a.mask} | Formula{&builder, b.mask}, true};
+}
+
+Cotangent SumOverMembers(GraphBuilder& builder, const Cotangent& cotangent) {
+  const Formula value = Zeroed(builder, cotangent);
+  const NodeId sum = builder.BatchReduce(Op::kAdd, value.As(TotalType(Op::kAdd, value.dtype())));
+  return {builder.Cast(sum, value.dtype()),
+          cotangent.mask ? builder.BatchReduce(Op::kMaximum, cotangent.mask) : NodeId(), true};
+}
+
+Cotangent Viewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape,
+                 const AxisList& axes) {
+  cotangent.value = builder.View(cotangent.value, shape, axes);
+  if (cotangent.mask) cotangent.mask = NarrowView(builder, cotangent.mask, shape, axes);
+  return cotangent;
+}
+
+Cotangent Unviewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape,
+                   const AxisList& axes) {
+  if (cotangent.mask) {
+    // A mask that is the same for all the repetitions can wait.
+    for (int axis : OtherAxes(builder[cotangent.mask].shape.size(), axes)) {
+      if (builder[cotangent.mask].shape[axis].IsOne()) continue;
+      cotangent = {Zeroed(builder, cotangent), cotangent.mask, true};
+    }
+    cotangent.mask = UnviewedMask(builder, cotangent.mask, shape, axes);
+  }
+  const auto [sum, left] = Gathered(builder, Op::kAdd, cotangent.value, axes);
+  cotangent.value = builder.View(sum, shape, left);
+  return cotangent;
+}
+
+NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const AxisList& axes) {
+  const auto [any, left] = Gathered(builder, Op::kMaximum, mask, axes);
+  return NarrowView(builder, any, shape, left);
+}
+
+NodeId Narrowed(GraphBuilder& builder, NodeId node) {
+  return NarrowedTo(builder, node, kDeepestNarrowing);
+}
+
+AxisList OtherAxes(size_t rank, const AxisList& axes) {
+  AxisList others;
+  for (int axis : InOrder(rank)) {
+    if (!std::ranges::count(axes, axis)) others.push_back(axis);
+  }
+  return others;
+}
+
+}  // namespace tensorwise::ops
