@@ -17,8 +17,8 @@ cmake_path(GET CUDA_nvrtc_LIBRARY PARENT_PATH nvrtc_folder)
 target_compile_definitions(tensorwise_cuda PRIVATE TENSORWISE_NVRTC_FOLDER="${nvrtc_folder}")
 
 # The source that NVRTC compiles, as string literals.
-foreach(file prelude.cu routines/parameters.h routines/scan.cu routines/segments.cu routines/sort.cu
-             routines/take.cu)
+foreach(file prelude.cu routines/parameters.h routines/scan.cu routines/scatter.cu
+             routines/segments.cu routines/sort.cu routines/take.cu)
   file(READ ${file} text)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   cmake_path(REPLACE_EXTENSION file inc)

@@ -128,6 +128,28 @@ absl::Status Call::Provide(ArrayId id) {
                                              : CheckResult(array);
 }
 
+absl::Status Call::Divide(const RoutineStep& step, RoutineCall& call) {
+  const Array& first = code_.plan.arrays[step.first];
+  const Array& made = code_.plan.arrays[step.result];
+  const bool scatters = step.routine == ops::Routine::kScatter;
+  const size_t row = step.axis + (scatters ? 0 : 1);
+  for (size_t k = row; k < made.shape.size(); ++k) call.width *= made.shape[k].fixed;
+  if (!scatters) {
+    TW_ASSIGN_OR_RETURN(call.from, lengths_.SegmentsOf(first, step.axis, row));
+    TW_ASSIGN_OR_RETURN(
+        call.to, made.shape == first.shape ? call.from : lengths_.SegmentsOf(made, step.axis, row));
+    return absl::OkStatus();
+  }
+  const Array& slots = code_.plan.arrays[step.second];
+  const size_t rank = slots.shape.size();
+  const size_t leading = first.shape.size() - (made.shape.size() - row);
+  TW_ASSIGN_OR_RETURN(call.runs, lengths_.SegmentsOf(slots, leading, rank));
+  TW_ASSIGN_OR_RETURN(call.to, lengths_.SegmentsOf(made, 0, row));
+  TW_ASSIGN_OR_RETURN(call.from, made.per_member ? lengths_.SegmentsOf(slots, 0, rank)
+                                                 : Segments({1, nullptr, call.runs.rows()}));
+  return absl::OkStatus();
+}
+
 [[gnu::noinline]] absl::Status Call::RunRoutine(const RoutineStep& step) {
   TW_RETURN_IF_ERROR(Provide(step.result));
   const Array& first = code_.plan.arrays[step.first];
@@ -139,12 +161,9 @@ absl::Status Call::Provide(ArrayId id) {
                    .first = arrays_[step.first.index].data,
                    .second = arrays_[step.second.index].data,
                    .result = const_cast<void*>(result.data),
+                   .scales = step.scales ? arrays_[step.scales.index].data : nullptr,
                    .disk_cache = code_.disk_cache};
-  for (size_t k = step.axis + 1; k < first.shape.size(); ++k) call.width *= first.shape[k].fixed;
-  const Array& made = code_.plan.arrays[step.result];
-  TW_ASSIGN_OR_RETURN(call.from, lengths_.SegmentsOf(first, step.axis));
-  TW_ASSIGN_OR_RETURN(call.to,
-                      made.shape == first.shape ? call.from : lengths_.SegmentsOf(made, step.axis));
+  TW_RETURN_IF_ERROR(Divide(step, call));
   auto run = [&] { return BackendOf(code_.device).Run(call); };
   if (profiler_ == nullptr) return run();
   return profiler_->Time(code_.device, profiler_->Describe(step),

@@ -37,6 +37,7 @@ class Call {
   absl::Status Bind(const Binding& binding);
   absl::Status Launch(int index);
   absl::Status RunRoutine(const RoutineStep& step);
+  absl::Status Divide(const RoutineStep& step, RoutineCall& call);
   absl::Status Provide(ArrayId id);
   absl::Status AllocateTemporary(ArrayId id);
   absl::Status AllocateResult(ArrayId id);

@@ -82,19 +82,21 @@ absl::StatusOr<int64_t> Lengths::Total(absl::Span<const Dim> shape, bool per_mem
   return SaturatingProduct(factor, axis != nullptr ? axis->total() : per_member ? members_ : 1);
 }
 
-absl::StatusOr<Segments> Lengths::SegmentsOf(const Array& array, int axis) {
-  const absl::Span<const Dim> outer = absl::MakeConstSpan(array.shape).first(axis);
-  TW_ASSIGN_OR_RETURN(const int64_t count, Total(outer, array.per_member));
-  const RaggedAxis* along = AxisOf(array.shape[axis]);
-  if (along == nullptr) return Segments{count, nullptr, Shared(array.shape[axis])};
+absl::StatusOr<Segments> Lengths::SegmentsOf(const Array& array, size_t first, size_t end) {
+  const absl::Span<const Dim> shape = array.shape;
+  TW_ASSIGN_OR_RETURN(const int64_t count, Total(shape.first(first), array.per_member));
+  int64_t length = 0;
+  TW_ASSIGN_OR_RETURN(const RaggedAxis* along,
+                      RaggedPart(shape.subspan(first, end - first), length));
+  if (along == nullptr) return Segments{count, nullptr, length};
   int64_t factor = 0;
-  TW_ASSIGN_OR_RETURN(const RaggedAxis* repeats, RaggedPart(outer, factor));
-  if (repeats == nullptr && factor == 1) return Segments{count, along};
+  TW_ASSIGN_OR_RETURN(const RaggedAxis* repeats, RaggedPart(shape.first(first), factor));
+  if (repeats == nullptr && factor == 1 && length == 1) return Segments{count, along};
   TW_ASSIGN_OR_RETURN(const Tensor lengths, Tensor::Allocate(DType::kInt64, {count}));
   int64_t* next = lengths.mutable_elements<int64_t>().data();
   for (int64_t member = 0; member < members_; ++member) {
     next = std::fill_n(next, factor * (repeats != nullptr ? repeats->length(member) : 1),
-                       along->length(member));
+                       along->length(member) * length);
   }
   TW_ASSIGN_OR_RETURN(RaggedAxis repeated, RaggedAxis::FromLengths(lengths.elements<int64_t>()));
   return Segments{count, Keep(std::move(repeated))};

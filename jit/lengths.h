@@ -35,8 +35,9 @@ class Lengths {
 
   // The elements in all members of that shape, or in the one that they share. It saturates.
   absl::StatusOr<int64_t> Total(absl::Span<const ops::Dim> shape, bool per_member);
-  // The runs of an array's rows along `axis`. They last as long as this object.
-  absl::StatusOr<Segments> SegmentsOf(const Array& array, int axis);
+  // The runs of an array's rows along its axes from `first` to `end`, taken as one. They last as
+  // long as this object.
+  absl::StatusOr<Segments> SegmentsOf(const Array& array, size_t first, size_t end);
 
   // Of an extent that all members share.
   int64_t Shared(ops::Dim dim) const {

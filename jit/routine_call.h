@@ -28,19 +28,24 @@ struct Segments {
 struct RoutineCall {
   ops::Routine routine;
   // Of `first`. Only kCompress and kTake meet 16-bit floats, and kLinearScan meets only int64,
-  // float32 and float64.
+  // float32 and float64, and kScatter only the last two.
   DType dtype;
   // Of a kScan: kMinimum or kMaximum, or for dtypes of 64 bits and float32, kAdd or kMultiply.
   ops::Op op = ops::Op::kAdd;
-  // The elements in a row. Only the scans and kTake have other than 1.
+  // The elements in a row. Only the scans, kTake and kScatter have other than 1.
   int64_t width = 1;
   Segments from;
-  // Differs from `from` only for kTop, kCompress and kTake, and then is known to be right.
+  // Differs from `from` only for kTop, kCompress, kTake and kScatter, and then is known to be
+  // right.
   Segments to;
   // On the device. The result overlaps neither operand.
   const void* first = nullptr;
   const void* second = nullptr;
   void* result = nullptr;
+  // Of a kScatter, whose `from` divides the slots: the run of slots that each row of `first` is
+  // for, and unless it is null, the factor by which each slot multiplies its row.
+  Segments runs;
+  const void* scales = nullptr;
   // As in CompileOptions, for a device that compiles its routines.
   bool disk_cache = true;
 };

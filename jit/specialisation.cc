@@ -23,6 +23,7 @@ void FindUses(Pass& pass) {
     for (const RoutineStep& step : phase.routines) {
       read(step.first);
       read(step.second);
+      read(step.scales);
     }
     for (const Binding& binding : phase.bindings) {
       const int input = binding.axis.input;

@@ -18,11 +18,12 @@ enum class Routine : uint8_t {
   kCompress,  // Of (values, bools): the values where the bool holds.
   kTake,      // Of (values, int64s): result segment k is a copy of the rows from the start of the
               // segment that int64 k names.
+  kScatter,   // Of (rows, int64 slots): the graph's node of that name.
 };
 
 constexpr std::string_view RoutineName(Routine routine) {
   constexpr std::string_view kNames[] = {"scan", "linear_scan", "sort", "argsort",
-                                         "top",  "compress",    "take"};
+                                         "top",  "compress",    "take", "scatter"};
   return kNames[static_cast<int>(routine)];
 }
 

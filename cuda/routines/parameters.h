@@ -16,6 +16,12 @@ inline constexpr int kChunkShift = 8;
 inline constexpr int kFirstRun = 32;
 // What a thread writes of a merged run.
 inline constexpr int kMergedEach = 8;
+// A warp takes this many of a scatter's items through a pass of its sort, by a digit of these bits.
+inline constexpr int kSortedBatch = 1024;
+inline constexpr int kMostDigitBits = 9;
+// A thread adds this many of them.
+inline constexpr int kSummedShift = 7;
+inline constexpr int kSummedChunk = 1 << kSummedShift;
 
 // As jit::Segments. `offsets` is 0 if every segment has `length` rows.
 struct Division {
@@ -43,6 +49,18 @@ struct SortStep {
   Word runs, merged, run;
   // The threads that share a merge.
   Word threads_each;
+};
+
+struct ScatterStep {
+  Operands call;
+  Division runs;
+  Word scales;
+  // The items, and where a pass of the sort moves them.
+  Word items, moved;
+  // That pass's digit, and for each of its values and each batch, a count and then a place.
+  Word shift, digits, batches, counts, places;
+  // Where each row's sorted items start; the totals of all levels; and the level being summed.
+  Word starts, totals, level;
 };
 
 }  // namespace tensorwise::cuda::routines

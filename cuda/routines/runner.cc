@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "tensorwise/cuda/routines/parameters.h"
@@ -44,6 +45,12 @@ jit::RoutineCall Simplified(jit::RoutineCall call) {
   return call;
 }
 
+// The scan that a scatter's sort needs.
+jit::RoutineCall RunningCounts(int64_t count) {
+  const jit::Segments whole = {.count = 1, .length = count};
+  return {.routine = Routine::kScan, .dtype = DType::kInt64, .from = whole, .to = whole};
+}
+
 class Submission {
  public:
   Submission(const Context& context, const Queue& queue, const Module& module,
@@ -55,7 +62,8 @@ class Submission {
         scratch_bytes_(scratch_bytes),
         held_(held) {}
 
-  absl::Status Run() {
+  // A scatter needs the module of RunningCounts.
+  absl::Status Run(const Module* counting) {
     Operands operands = {.first = Use(call_.first),
                          .second = Use(call_.second),
                          .result = Use(call_.result),
@@ -74,6 +82,8 @@ class Submission {
         return Sort({.call = operands});
       case Routine::kTake:
         return Launch(kTakeItems, FlatThreads(operands.to.rows * call_.width), &operands);
+      case Routine::kScatter:
+        return Scatter({.call = operands}, *counting);
     }
     TW_UNREACHABLE();
   }
@@ -92,10 +102,14 @@ class Submission {
     return division;
   }
 
-  absl::StatusOr<Word> Scratch(int64_t rows) {
-    const int64_t bytes = SaturatingProduct(SaturatingProduct(rows, call_.width), scratch_bytes_);
-    TW_ASSIGN_OR_RETURN(held_.emplace_back(), context_.Allocate(bytes));
+  absl::StatusOr<Word> Allocate(int64_t count, int64_t bytes_each) {
+    TW_ASSIGN_OR_RETURN(held_.emplace_back(),
+                        context_.Allocate(SaturatingProduct(count, bytes_each)));
     return Use(held_.back().get());
+  }
+
+  absl::StatusOr<Word> Scratch(int64_t rows) {
+    return Allocate(SaturatingProduct(rows, call_.width), scratch_bytes_);
   }
 
   absl::Status Launch(int kernel, int64_t threads, void* parameter) {
@@ -145,6 +159,53 @@ class Submission {
     return absl::OkStatus();
   }
 
+  absl::Status SortItems(ScatterStep& step, const Module& counting) {
+    const int64_t slots = call_.from.rows();
+    const int64_t bits = std::bit_width<uint64_t>(call_.to.rows());
+    const int64_t bits_each = PartsOf(bits, PartsOf(bits, kMostDigitBits));
+    step.digits = int64_t{1} << bits_each;
+    step.batches = PartsOf(slots, kSortedBatch);
+    const jit::RoutineCall scan = RunningCounts(step.digits * step.batches + 1);
+    const Division counts = {0, 1, scan.from.length, scan.from.length};
+    TW_ASSIGN_OR_RETURN(step.items, Allocate(slots, scratch_bytes_));
+    TW_ASSIGN_OR_RETURN(step.moved, Allocate(slots, scratch_bytes_));
+    TW_ASSIGN_OR_RETURN(step.counts, Allocate(counts.rows, sizeof(Word)));
+    TW_ASSIGN_OR_RETURN(step.places, Allocate(counts.rows, sizeof(Word)));
+    TW_RETURN_IF_ERROR(Launch(kMakeItems, FlatThreads(slots), &step));
+    for (; step.shift < bits; step.shift += bits_each) {
+      TW_RETURN_IF_ERROR(Launch(kCountDigits, step.batches * kWarpThreads, &step));
+      TW_RETURN_IF_ERROR(
+          Submission(context_, queue_, counting, scan, sizeof(Word), held_)
+              .Scan({.call = {counts, counts, step.counts, 0, step.places, 1}, .shift = kWarpShift},
+                    counts.rows, counts.rows));
+      TW_RETURN_IF_ERROR(Launch(kMoveItems, step.batches * kWarpThreads, &step));
+      std::swap(step.items, step.moved);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Scatter(ScatterStep step, const Module& counting) {
+    const int64_t rows = call_.to.rows();
+    const int64_t quads = PartsOf(call_.width, 4);
+    TW_ASSIGN_OR_RETURN(step.runs, Divide(call_.runs));
+    step.scales = Use(call_.scales);
+    if (call_.from.rows() > 0) TW_RETURN_IF_ERROR(SortItems(step, counting));
+    TW_ASSIGN_OR_RETURN(step.starts, Allocate(rows + 1, sizeof(Word)));
+    TW_RETURN_IF_ERROR(Launch(kFindRows, rows + 1, &step));
+    absl::InlinedVector<int64_t, 4> levels;
+    for (int64_t most = call_.from.longest(); most >= kSummedChunk; most /= kSummedChunk) {
+      levels.push_back(PartsOf(levels.empty() ? call_.from.rows() : levels.back(), kSummedChunk));
+    }
+    if (!levels.empty()) {
+      TW_ASSIGN_OR_RETURN(step.totals, Allocate(std::reduce(levels.begin(), levels.end()),
+                                                call_.width * sizeof(double)));
+    }
+    for (; step.level < std::ssize(levels); ++step.level) {
+      TW_RETURN_IF_ERROR(Launch(kSumChunks, levels[step.level] * quads, &step));
+    }
+    return Launch(kSumRows, rows * quads, &step);
+  }
+
   const Context& context_;
   const Queue& queue_;
   const Module& module_;
@@ -169,12 +230,16 @@ absl::StatusOr<const Module*> Runner::FindModule(const Source& source, bool use_
 absl::Status Runner::Run(const jit::RoutineCall& call) const {
   if (call.to.rows() == 0 || call.width == 0) return absl::OkStatus();
   const jit::RoutineCall simple = Simplified(call);
+  const Module* counting = nullptr;
+  if (call.routine == Routine::kScatter) {
+    TW_ASSIGN_OR_RETURN(counting, FindModule(SourcesFor(RunningCounts(0))[0], call.disk_cache));
+  }
   for (const Source& source : SourcesFor(simple)) {
     TW_ASSIGN_OR_RETURN(const Module* module, FindModule(source, call.disk_cache));
     // These must outlive the submission, which ends by marking the stream.
     Held held;
     TW_RETURN_IF_ERROR(context_.Submit([&](const Queue& queue) {
-      return Submission(context_, queue, *module, simple, source.scratch_bytes, held).Run();
+      return Submission(context_, queue, *module, simple, source.scratch_bytes, held).Run(counting);
     }));
   }
   return absl::OkStatus();

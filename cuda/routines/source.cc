@@ -15,12 +15,17 @@ constexpr std::string_view kSegmentsText =
 constexpr std::string_view kScanText =
 #include "routines/scan.inc"
     ;
+constexpr std::string_view kScatterText =
+#include "routines/scatter.inc"
+    ;
 constexpr std::string_view kSortText =
 #include "routines/sort.inc"
     ;
 constexpr std::string_view kTakeText =
 #include "routines/take.inc"
     ;
+
+constexpr int64_t kScatteredItemBytes = 24;
 
 std::string DefineElement(char kind, DType dtype) {
   return fmt::format("using Element = {}{};\n", kind, 8 * SizeOf(dtype));
@@ -71,6 +76,12 @@ Source MainSource(const jit::RoutineCall& call) {
       return ScanSource(DefineElement('u', dtype), "Compress", 8);
     case ops::Routine::kTake:
       return {DefineElement('u', dtype), kTakeText, {"take"}};
+    case ops::Routine::kScatter:
+      return {
+          fmt::format("{}#define TW_ITEM_BYTES {}\n", DefineElement(dtype), kScatteredItemBytes),
+          kScatterText,
+          {"make_items", "count_digits", "move_items", "find_rows", "sum_chunks", "sum_rows"},
+          kScatteredItemBytes};
   }
   TW_UNREACHABLE();
 }

@@ -14,6 +14,8 @@ namespace tensorwise::cuda::routines {
 inline constexpr int kTotalChunks = 0, kScanChunks = 1;
 inline constexpr int kMakeRuns = 0, kMergeRuns = 1;
 inline constexpr int kTakeItems = 0;
+inline constexpr int kMakeItems = 0, kCountDigits = 1, kMoveItems = 2, kFindRows = 3,
+                     kSumChunks = 4, kSumRows = 5;
 
 struct Source {
   std::string Text() const;
@@ -22,7 +24,7 @@ struct Source {
   std::string definitions;
   std::string_view body;
   std::vector<std::string> kernels;
-  // Of a scan's total, or a sort's item.
+  // Of a scan's total, or an item of a sort or a scatter.
   int64_t scratch_bytes = 0;
 };
 

@@ -6,8 +6,8 @@ endif()
 tensorwise_part(tensorwise_cpu
   backend.cc by_scalars.cc cohorts.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
   worker.cc
-  routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/simd.cc
-  routines/sort.cc routines/take.cc routines/work.cc)
+  routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/scatter.cc
+  routines/simd.cc routines/sort.cc routines/take.cc routines/work.cc)
 tensorwise_compile_together(executor.cc frame.cc worker.cc)
 # It includes itself, and configures Highway first.
 set_source_files_properties(routines/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -89,6 +89,8 @@ class Cpu final : public Backend {
         return routines::Argsort(call);
       case ops::Routine::kCompress:
         return routines::Compress(call);
+      case ops::Routine::kScatter:
+        return routines::Scatter(call);
       case ops::Routine::kTake:
         break;
     }

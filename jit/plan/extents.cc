@@ -18,7 +18,7 @@ Extents::Extents(const ops::Graph& graph, bool blas)
     }
     for (ops::NodeId operand : node.operands) {
       const bool waits =
-          IsCut(operand) || node.CombinesMembers() ||
+          IsCut(operand) || node.CombinesMembers() || node.kind == ops::NodeKind::kScatter ||
           (node.kind == ops::NodeKind::kRoutine && !IsReadInPlace(graph[operand], node));
       phase = std::max(phase, PhaseOf(operand) + (waits ? 1 : 0));
     }

@@ -11,10 +11,14 @@
 
 namespace tensorwise::jit {
 
+inline bool RunsAsRoutine(const ops::Node& node) {
+  return node.kind == ops::NodeKind::kRoutine || node.kind == ops::NodeKind::kScatter;
+}
+
 // Whether a routine finds its operand in memory, with no launch to put it there.
 inline bool IsReadInPlace(const ops::Node& operand, const ops::Node& routine) {
-  return (operand.kind == ops::NodeKind::kInput || operand.kind == ops::NodeKind::kRoutine) &&
-         operand.per_member == routine.per_member;
+  return (operand.kind == ops::NodeKind::kInput || RunsAsRoutine(operand)) &&
+         operand.per_member == (routine.per_member || routine.CombinesMembers());
 }
 
 class Extents {

@@ -51,7 +51,7 @@ bool CanMask(const Graph& graph, const ops::Keep& keep) {
   for (NodeId id : graph.nodes.ids()) {
     const Node& node = graph[id];
     if (!after[id.index] || before[id.index]) continue;
-    if (node.kind == NodeKind::kMemberCount) return false;
+    if (node.kind == NodeKind::kMemberCount || node.kind == NodeKind::kScatter) return false;
     if (!node.per_member || node.kind == NodeKind::kInput) continue;
     const bool is_new_extent = std::ranges::any_of(node.shape, [&](ops::Dim dim) {
       return graph.LengthOf(dim) && !before[graph.LengthOf(dim).index];

@@ -14,6 +14,7 @@
 #include "tensorwise/jit/plan/products.h"
 #include "tensorwise/jit/plan/tiling.h"
 #include "tensorwise/nested/status.h"
+#include "tensorwise/ops/scatter.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -40,11 +41,10 @@ class Planner {
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const auto [node, per_member] = graph_.outputs[i];
       plan_.results.push_back(NewArray(ArrayKind::kResult, i, node, per_member));
-      if (graph_[node].kind == NodeKind::kRoutine && graph_[node].per_member == per_member) {
+      if (graph_[node].per_member != per_member) continue;
+      if (RunsAsRoutine(graph_[node])) {
         stored_.emplace(node, plan_.results.back());
-      }
-      if ((graph_[node].CombinesMembers() || extents_.IsCut(node)) &&
-          graph_[node].per_member == per_member) {
+      } else if (graph_[node].CombinesMembers() || extents_.IsCut(node)) {
         temporaries_.emplace(node, plan_.results.back());
       }
     }
@@ -110,33 +110,43 @@ class Planner {
     roots_[phase][per_member].push_back(root);
   }
 
+  ArrayId OperandFor(const Node& routine, NodeId operand) {
+    const bool per_member = routine.per_member || routine.CombinesMembers();
+    if (IsReadInPlace(graph_[operand], routine)) {
+      Need(operand, per_member);
+      return stored_.at(operand);
+    }
+    const std::pair key(operand, per_member);
+    if (const auto found = copies_.find(key); found != copies_.end()) return found->second;
+    const ArrayId copy = AddTemporary(operand, per_member);
+    return copies_[key] = copy;
+  }
+
   void AddRoutine(NodeId id) {
     const Node& node = graph_[id];
-    std::vector<ArrayId> operands;
-    for (NodeId operand : node.operands) {
-      if (IsReadInPlace(graph_[operand], node)) {
-        Need(operand, node.per_member);
-        operands.push_back(stored_.at(operand));
-        continue;
-      }
-      const std::pair key(operand, node.per_member);
-      if (!copies_.contains(key)) {
-        const ArrayId copy = AddTemporary(operand, node.per_member);
-        copies_[key] = copy;
-      }
-      operands.push_back(copies_[key]);
+    RoutineStep step{.routine = node.routine, .op = node.op, .span = node.span};
+    if (node.kind == NodeKind::kScatter) {
+      const auto [rows, scales] = ops::RowsOf(graph_, node);
+      step.routine = ops::Routine::kScatter;
+      step.axis = static_cast<int>(node.shape.size() + graph_[node.operands[1]].shape.size() -
+                                   graph_[node.operands[0]].shape.size());
+      step.first = OperandFor(node, rows);
+      if (scales) step.scales = OperandFor(node, scales);
+    } else {
+      step.axis = node.axes[0];
+      step.first = OperandFor(node, node.operands.front());
     }
+    step.second = OperandFor(node, node.operands.back());
     if (!stored_.contains(id))
       stored_[id] = NewArray(ArrayKind::kTemporary, -1, id, node.per_member);
-    PhaseAt(extents_.PhaseOf(id))
-        .routines.push_back({node.routine, node.op, node.axes[0], operands.front(), operands.back(),
-                             stored_[id], node.span});
+    step.result = stored_[id];
+    PhaseAt(extents_.PhaseOf(id)).routines.push_back(step);
   }
 
   // Arranges for whatever a launch must find ready in order to compute `id`.
   void Need(NodeId id, bool per_member) {
     const Node& node = graph_[id];
-    const bool is_routine = node.kind == NodeKind::kRoutine;
+    const bool is_routine = RunsAsRoutine(node);
     if (!needed_.emplace(id, per_member || is_routine).second) return;
     for (Dim dim : node.shape) Need(dim);
     Need(Dim::Of(node.symbol));

@@ -247,6 +247,8 @@ struct RoutineStep {
   ArrayId second;
   ArrayId result;
   ops::SourceSpan span;
+  // Of a kScatter, whose `axis` is the first of the result that is part of a row. May be none.
+  ArrayId scales;
 };
 
 // What can be done, in this order, once the phases before it are.

@@ -146,9 +146,10 @@ std::string ToString(const Plan& plan) {
       if (binding.launch >= 0) print(binding.launch, "unless these lengths are remembered");
     }
     for (const RoutineStep& step : phase.routines) {
-      text += fmt::format("{} = {} of {}{}\n", Name(plan, step.result), RoutineName(step.routine),
+      text += fmt::format("{} = {} of {}{}{}\n", Name(plan, step.result), RoutineName(step.routine),
                           Name(plan, step.first),
-                          step.second == step.first ? "" : " and " + Name(plan, step.second));
+                          step.second == step.first ? "" : " and " + Name(plan, step.second),
+                          step.scales ? ", times " + Name(plan, step.scales) : "");
     }
     for (int launch : phase.launches) {
       print(launch, plan.launches[launch].per_member ? "for each member" : "once");

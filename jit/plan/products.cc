@@ -29,7 +29,7 @@ bool DiffersByMember(const Graph& graph, const Node& operand) {
 
 bool IsStored(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
   const Node& node = graph[id];
-  return cuts[id.index] || node.kind == NodeKind::kInput || node.kind == NodeKind::kRoutine ||
+  return cuts[id.index] || node.kind == NodeKind::kInput || RunsAsRoutine(node) ||
          node.CombinesMembers();
 }
 

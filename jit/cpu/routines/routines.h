@@ -11,6 +11,7 @@ absl::Status Scan(const RoutineCall& call);  // kScan and kLinearScan.
 absl::Status Sort(const RoutineCall& call);  // kSort and kTop.
 absl::Status Argsort(const RoutineCall& call);
 absl::Status Compress(const RoutineCall& call);
+absl::Status Scatter(const RoutineCall& call);
 absl::Status Take(const RoutineCall& call);
 
 }  // namespace tensorwise::jit::cpu::routines

@@ -40,7 +40,9 @@ const Simd* Loops() {
                                   .count_true = CountKept,
                                   .compress = CompressAnySize,
                                   .keys32 = kKeyLoops<int32_t>,
-                                  .keys64 = kKeyLoops<int64_t>};
+                                  .keys64 = kKeyLoops<int64_t>,
+                                  .rows32 = {AddRow<float>, DrainSums<float>},
+                                  .rows64 = {AddRow<double>, DrainSums<double>}};
   return &kLoops;
 }
 

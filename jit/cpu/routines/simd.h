@@ -36,6 +36,14 @@ struct KeyLoops {
   void (*copy_side)(Key pivot, bool above, const Key* keys, int64_t count, Key* side, int64_t kept);
 };
 
+template <typename T>
+struct RowLoops {
+  // Adds `scale` times each value to its sum.
+  void (*add)(const T* values, T scale, int64_t count, double* sums);
+  // Rounds the sums into `values`, and leaves them 0.
+  void (*drain)(double* sums, int64_t count, T* values);
+};
+
 struct Simd {
   // Running sums of each segment.
   void (*sum_segments)(const float* values, Starts starts, int64_t segments, float* sums);
@@ -50,6 +58,17 @@ struct Simd {
 
   KeyLoops<int32_t> keys32;
   KeyLoops<int64_t> keys64;
+  RowLoops<float> rows32;
+  RowLoops<double> rows64;
+
+  template <typename T>
+  const RowLoops<T>& rows() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return rows32;
+    } else {
+      return rows64;
+    }
+  }
 
   template <typename Key>
   const KeyLoops<Key>& keys() const {

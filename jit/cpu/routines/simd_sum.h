@@ -1,4 +1,4 @@
-// Running sums of float32. Part of simd.cc.
+// Running sums of float32, and sums of rows. Part of simd.cc.
 //
 // A *step* is 8 values, which are added in a tree, and a *run* is 16 steps, which pass on a float32
 // carry. Both are counted from the segment's start. Between runs the total is float64, so a term
@@ -110,6 +110,19 @@ inline double TotalOf(const float* values, int64_t count) {
   for (const double part : parts) total += part;
   for (; i < count; ++i) total += values[i];
   return total;
+}
+
+template <typename T>
+void AddRow(const T* __restrict values, T scale, int64_t count, double* __restrict sums) {
+  for (int64_t i = 0; i < count; ++i) sums[i] += values[i] * scale;
+}
+
+template <typename T>
+void DrainSums(double* __restrict sums, int64_t count, T* __restrict values) {
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = static_cast<T>(sums[i]);
+    sums[i] = 0;
+  }
 }
 
 }  // namespace tensorwise::jit::cpu::routines::HWY_NAMESPACE

@@ -17,6 +17,7 @@ const tensorwise::emulator::Hooks* emulator_hooks;
 
 #define __ldg(address) (*(address))
 #define __syncwarp emulator_hooks->sync_warp
+#define __match_any_sync emulator_hooks->match
 #define __threadfence emulator_hooks->fence
 #define atomicAdd emulator_hooks->atomic_add
 #define atomicInc emulator_hooks->atomic_increment

@@ -119,6 +119,22 @@ class Grid {
     return current_->bits;
   }
 
+  // The threads of `mask` that have the same bits.
+  unsigned Match(unsigned mask, unsigned long bits) {
+    current_->bits = bits;
+    if (Meet(mask, 0)) {
+      std::array<unsigned, kWarp> alike = {};
+      ForEach(mask, [&](const Thread& a) {
+        ForEach(mask, [&](const Thread& b) {
+          if (a.bits == b.bits) alike[a.index % kWarp] |= 1U << b.index % kWarp;
+        });
+      });
+      ForEach(mask, [&](Thread& thread) { thread.bits = alike[thread.index % kWarp]; });
+    }
+    Yield();
+    return current_->bits;
+  }
+
   void Fence() {
     current_->fenced = true;
     if (current_->last_atomic != nullptr) Acquire(current_->last_atomic);
@@ -242,6 +258,7 @@ const Hooks& GridHooks() {
   hooks.shuffle = [](unsigned mask, unsigned long bits, int from_lane) {
     return TheGrid().Shuffle(mask, bits, from_lane);
   };
+  hooks.match = [](unsigned mask, unsigned long bits) { return TheGrid().Match(mask, bits); };
   hooks.fence = [] { TheGrid().Fence(); };
   hooks.atomic_increment = [](unsigned* word, unsigned last) {
     return TheGrid().Increment(word, last);

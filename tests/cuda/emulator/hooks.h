@@ -18,6 +18,7 @@ struct Hooks {
 
   void (*sync_warp)(unsigned mask);
   unsigned long (*shuffle)(unsigned mask, unsigned long bits, int from_lane);
+  unsigned (*match)(unsigned mask, unsigned long bits);
   void (*fence)();
   unsigned (*atomic_increment)(unsigned* word, unsigned last);
   void (*atomic_add)(unsigned long long* word, unsigned long long value);
