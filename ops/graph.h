@@ -103,6 +103,9 @@ enum class NodeKind : uint8_t {
   kBatchReduce,  // Combines with `op` over the members.
   kHistogram,    // Of (weights, slots): element k sums, over all members, the weights whose int32
                  // slot is k. Every slot is in range.
+  kScatter,      // Of (values, slots): the values have the int64 slots' axes and then fixed ones,
+                 // which make a row. Row k of the result, in row-major order, sums the rows whose
+                 // slot is k; other slots are ignored. An `index` of 1 sums over all members too.
   kCheck,        // Of (value, ok, culprit): the value, but an error where `ok` is false, with the
                  // culprit put into message number `index`.
 };
@@ -118,6 +121,8 @@ struct Node {
   Literal literal;
   int index = -1;
   SymbolId symbol;
+  // The row of the op table whose gradient rule it has, or -1 for the usual one of its `op`.
+  int rule = -1;
 
   // These follow from the rest, but for `span`, which is the first text that asked for the node.
   bool per_member = false;
@@ -130,10 +135,12 @@ struct Node {
   // Its terms may be added in any order, and with fused multiply-adds.
   bool IsProduct() const { return kind == NodeKind::kReduce && index == 1; }
   bool CombinesMembers() const {
-    return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram;
+    return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram ||
+           (kind == NodeKind::kScatter && index == 1);
   }
   auto Key() const {
-    return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol);
+    return std::tuple(kind, dtype, shape, operands, op, routine, axes, literal.bits, index, symbol,
+                      rule);
   }
 };
 
@@ -141,6 +148,9 @@ struct Output {
   NodeId node;
   // May hold even if the node is shared, as for `x.ndim`.
   bool per_member;
+  // If it is the gradient of a nested input, that input. It then has the input's members, with
+  // zeros for those that are dropped.
+  int gradient_of = -1;
 };
 
 // Drops the members for which a bool scalar is false.
@@ -171,6 +181,8 @@ struct Graph {
   // In the order in which the program asks for them.
   std::vector<Total> totals;
   std::vector<Output> outputs;
+  // The nested inputs that hold cotangents. Like their results, they may lack the dropped members.
+  std::vector<int> cotangents;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   bool IsPerMember(Dim dim) const { return dim.symbol && symbols[dim.symbol].per_member; }
