@@ -11,6 +11,15 @@
 namespace tensorwise::cuda {
 
 std::optional<Gemm> AsGemm(const jit::Launch& launch) {
+  if (launch.for_blas && launch.parts) {
+    return Gemm{.dtype = launch.buffers[{0}].dtype,
+                .a = launch.parts->a,
+                .b = launch.parts->b,
+                .result = launch.writes[0],
+                .rows = {launch.parts->a_width},
+                .width = launch.parts->b_width,
+                .down_rows = true};
+  }
   if (!launch.for_blas || launch.stages.size() != 1 || !launch.stages[0].IsSweep()) return {};
   const jit::Terms& terms = launch.terms;
   const jit::Loop& sweep = launch.stages[0].sweep();
@@ -127,10 +136,11 @@ absl::Status Cublas::Multiply(const Gemm& gemm, int64_t rows, const jit::LaunchC
   auto multiply = [&]<typename T>(auto function, T one) {
     const T zero = 0;
     auto array = [&](jit::ArrayId id) { return static_cast<T*>(use(call.arrays[id.index].data)); };
-    return function(handle_, gemm.transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N, gemm.width,
-                    rows, gemm.depth, &one, array(gemm.b),
-                    gemm.transposed ? gemm.depth : gemm.width, array(gemm.a), gemm.depth, &zero,
-                    array(gemm.result), gemm.width);
+    const int64_t depth = gemm.down_rows ? call.domains[0]->total() : gemm.depth;
+    return function(handle_, gemm.transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+                    gemm.down_rows ? CUBLAS_OP_T : CUBLAS_OP_N, gemm.width, rows, depth, &one,
+                    array(gemm.b), gemm.transposed ? depth : gemm.width, array(gemm.a),
+                    gemm.down_rows ? rows : depth, &zero, array(gemm.result), gemm.width);
   };
   return gemm.dtype == DType::kFloat32
              ? library.ToStatus(multiply(library.cublasSgemm_64, 1.0F), "cublasSgemm")

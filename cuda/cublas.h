@@ -24,6 +24,8 @@ struct Gemm {
   int64_t depth;
   int64_t width;
   bool transposed;
+  // If so, `a` is a[depth, rows], and the depth is all the rows of the launch's parts.
+  bool down_rows = false;
 };
 
 // Nothing if the launch is not meant for cuBLAS, or its operands do not lie as that needs.

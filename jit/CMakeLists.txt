@@ -1,6 +1,6 @@
 tensorwise_part(tensorwise_jit
-  plan/analyse.cc plan/extents.cc plan/grouping.cc plan/length_formula.cc plan/lower.cc
-  plan/nest.cc plan/passes.cc plan/plan.cc plan/printer.cc plan/products.cc plan/term.cc
+  plan/analyse.cc plan/batch_products.cc plan/extents.cc plan/grouping.cc plan/length_formula.cc
+  plan/lower.cc plan/nest.cc plan/passes.cc plan/plan.cc plan/printer.cc plan/products.cc plan/term.cc
   plan/tiling.cc
   loop/builder.cc loop/cursor.cc loop/fold.cc loop/loop.cc loop/nest_emitter.cc
   schedules/cohorts.cc schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc

@@ -11,6 +11,9 @@
 namespace tensorwise::jit {
 namespace {
 
+// So that storing a part's product, and adding it, cost little beside computing it.
+constexpr int64_t kFewestRowsInPart = 512;
+
 ArrayData DataOf(const Tensor& tensor) { return {tensor.data(), tensor.byte_size()}; }
 
 ArrayData DataOf(const NestedTensor& nested) {
@@ -175,10 +178,20 @@ absl::Status Call::Launch(int index) {
   const jit::Launch& launch = code_.plan.launches[index];
   for (ArrayId id : launch.writes) TW_RETURN_IF_ERROR(Provide(id));
   absl::FixedArray<const RaggedAxis*, 16> domains(launch.domains.size());
-  for (size_t i = 0; i < domains.size(); ++i) {
-    TW_ASSIGN_OR_RETURN(domains[i], lengths_.AxisOf(launch.domains[i], launch.per_member));
-  }
   LaunchCall call{index, launch.per_member ? members_ : 1, members_, domains, arrays_};
+  if (launch.parts) [[unlikely]] {
+    const ArrayId a = launch.parts->a;
+    const int64_t rows =
+        arrays_[a.index].bytes / SizeOf(code_.plan.arrays[a].dtype) / launch.parts->a_width;
+    call.members = std::clamp<int64_t>(rows / kFewestRowsInPart, 1, launch.parts->most);
+    for (const RaggedAxis*& domain : domains) {
+      TW_ASSIGN_OR_RETURN(domain, lengths_.EvenParts(rows, call.members));
+    }
+  } else {
+    for (size_t i = 0; i < domains.size(); ++i) {
+      TW_ASSIGN_OR_RETURN(domains[i], lengths_.AxisOf(launch.domains[i], launch.per_member));
+    }
+  }
   TW_RETURN_IF_ERROR(profiler_ != nullptr ? profiler_->Time(*code_.executable, launch, call)
                                           : code_.executable->Run(call));
   if (!call.fault) return absl::OkStatus();

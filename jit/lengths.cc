@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "tensorwise/jit/scratch.h"
 #include "tensorwise/nested/status.h"
@@ -59,6 +60,13 @@ absl::Status Lengths::Bind(const Binding& binding,
   TW_ASSIGN_OR_RETURN(const auto axis, batch_.Remember<RaggedAxis>(binding.formula, make));
   known.axis = Keep(*axis);
   return absl::OkStatus();
+}
+
+absl::StatusOr<const RaggedAxis*> Lengths::EvenParts(int64_t rows, int64_t parts) {
+  std::vector<int64_t> lengths(parts, rows / parts);
+  std::fill_n(lengths.begin(), rows % parts, rows / parts + 1);
+  TW_ASSIGN_OR_RETURN(RaggedAxis axis, RaggedAxis::FromLengths(lengths));
+  return Keep(std::move(axis));
 }
 
 absl::StatusOr<const RaggedAxis*> Lengths::RaggedPart(absl::Span<const Dim> shape,

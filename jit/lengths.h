@@ -39,6 +39,9 @@ class Lengths {
   // long as this object.
   absl::StatusOr<Segments> SegmentsOf(const Array& array, size_t first, size_t end);
 
+  // An axis that divides `rows` evenly. It lasts as long as this object.
+  absl::StatusOr<const RaggedAxis*> EvenParts(int64_t rows, int64_t parts);
+
   // Of an extent that all members share.
   int64_t Shared(ops::Dim dim) const {
     return dim.symbol ? symbols_[dim.symbol.index].length : dim.fixed;

@@ -134,6 +134,8 @@ struct Node {
   // Whether it is a step of a contraction: the sum, over the last axes, of a kMap that multiplies.
   // Its terms may be added in any order, and with fused multiply-adds.
   bool IsProduct() const { return kind == NodeKind::kReduce && index == 1; }
+  // Likewise, but with nothing to sum.
+  bool IsOuterProduct() const { return kind == NodeKind::kMap && index == 1; }
   bool CombinesMembers() const {
     return kind == NodeKind::kBatchReduce || kind == NodeKind::kHistogram ||
            (kind == NodeKind::kScatter && index == 1);

@@ -354,7 +354,12 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
 
 NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed) {
   const NodeId terms = Map(Op::kMultiply, graph_[a].dtype, {a, b});
-  if (summed == 0) return terms;
+  if (summed == 0) {
+    Node outer = graph_[terms];
+    if (outer.shape.size() < 2) return terms;
+    outer.index = 1;
+    return Add(std::move(outer));
+  }
   Dims shape = graph_[terms].shape;
   shape.resize(shape.size() - summed);
   AxisList axes(summed);

@@ -64,8 +64,8 @@ class GraphBuilder {
   NodeId Check(NodeId value, NodeId ok, NodeId culprit, const std::string& message);
   NodeId Cast(NodeId operand, DType dtype);
   NodeId Reduce(Op op, NodeId operand, AxisList axes);
-  // The sum of `a * b` over its last `summed` axes, marked as a product unless there are none. The
-  // two have one shape and one dtype, which is not bool.
+  // The sum of `a * b` over its last `summed` axes, marked as a product. The two have one shape and
+  // one dtype, which is not bool.
   NodeId Contract(NodeId a, NodeId b, size_t summed);
   NodeId BatchReduce(Op op, NodeId operand);
   NodeId Histogram(NodeId weights, NodeId slots, int64_t size);

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "tensorwise/jit/plan/analyse.h"
+#include "tensorwise/jit/plan/batch_products.h"
 #include "tensorwise/jit/plan/extents.h"
 #include "tensorwise/jit/plan/lower.h"
 #include "tensorwise/jit/plan/nest.h"
@@ -26,8 +27,11 @@ using ops::NodeKind;
 
 class Planner {
  public:
-  Planner(const ops::Graph& graph, Tuning tuning)
-      : graph_(graph), tuning_(tuning), extents_(graph, tuning.blas) {}
+  Planner(ops::Graph graph, Tuning tuning)
+      : graph_(std::move(graph)),
+        tuning_(tuning),
+        batch_products_(FindBatchProducts(graph_)),
+        extents_(graph_, tuning.blas) {}
 
   Plan Run() && {
     for (NodeId id : graph_.nodes.ids()) {
@@ -65,6 +69,7 @@ class Planner {
       for (bool per_member : {false, true}) {
         std::vector<Root> roots;
         for (const Root& root : roots_[phase][per_member]) {
+          if (IsBatchProduct(root)) continue;
           if (tuning_.blas && SuitsBlas(graph_, graph_[root.node])) {
             PhaseAt(phase).launches.push_back(AddLaunch({root}, per_member));
             plan_.launches.back().for_blas = true;
@@ -73,6 +78,9 @@ class Planner {
           }
         }
         if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
+      }
+      for (const Root& root : roots_[phase][true]) {
+        if (IsBatchProduct(root)) AddBatchProduct(root, phase);
       }
     }
     return std::move(plan_);
@@ -101,6 +109,8 @@ class Planner {
       for (NodeId operand : node.operands) Need(operand, per_member);
     } else if (!root.combines) {
       Need(root.node, per_member);
+    } else if (IsBatchProduct(root)) {
+      for (NodeId operand : batch_products_.at(root.node).operands) OperandFor(node, operand);
     } else {
       for (NodeId operand : node.operands) Need(operand, per_member);
       if (!graph_.keeps.empty()) Need(root.mask = graph_.keeps[0].condition, per_member);
@@ -110,11 +120,31 @@ class Planner {
     roots_[phase][per_member].push_back(root);
   }
 
+  bool IsBatchProduct(const Root& root) const {
+    return root.combines && batch_products_.contains(root.node);
+  }
+
+  void AddBatchProduct(const Root& root, size_t phase) {
+    const Node& node = graph_[root.node];
+    const BatchProduct& product = batch_products_.at(root.node);
+    const size_t first = plan_.launches.size();
+    PlanBatchProduct(product,
+                     {OperandFor(node, product.operands[0]), OperandFor(node, product.operands[1])},
+                     root.array, node.span, tuning_, plan_);
+    for (size_t i = first; i < plan_.launches.size(); ++i) PhaseAt(phase).launches.push_back(i);
+    stored_.emplace(root.node, root.array);
+  }
+
+  // The array in which a step that takes whole arrays finds an operand.
   ArrayId OperandFor(const Node& routine, NodeId operand) {
     const bool per_member = routine.per_member || routine.CombinesMembers();
     if (IsReadInPlace(graph_[operand], routine)) {
       Need(operand, per_member);
       return stored_.at(operand);
+    }
+    if (extents_.IsCut(operand) && graph_[operand].per_member == per_member) {
+      Need(operand, per_member);
+      return temporaries_.at(operand);
     }
     const std::pair key(operand, per_member);
     if (const auto found = copies_.find(key); found != copies_.end()) return found->second;
@@ -197,8 +227,9 @@ class Planner {
     return static_cast<int>(plan_.launches.size()) - 1;
   }
 
-  const ops::Graph& graph_;
+  ops::Graph graph_;
   const Tuning tuning_;
+  const absl::flat_hash_map<NodeId, BatchProduct> batch_products_;
   const Extents extents_;
   Plan plan_;
   // By phase, and then shared or per member.

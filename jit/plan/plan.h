@@ -203,6 +203,16 @@ struct Stream {
   int64_t pace;
 };
 
+// The packed rows of `a` and `b`, in `most` even parts or fewer. See batch_products.h.
+struct PackedParts {
+  ArrayId a;
+  ArrayId b;
+  // Of their rows.
+  int64_t a_width;
+  int64_t b_width;
+  int64_t most;
+};
+
 struct Launch {
   // If not, the launch computes shared values, as though for a single member.
   bool per_member = true;
@@ -219,6 +229,8 @@ struct Launch {
   bool has_tiles = false;
   // Whether all that it does is a product that is meant for a BLAS.
   bool for_blas = false;
+  // What it takes for the members, if not the batch's. Their lengths are then its only domain.
+  std::optional<PackedParts> parts;
 
   // -1 for the empty domain.
   int IndexOf(const Domain& domain) const;

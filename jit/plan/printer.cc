@@ -152,7 +152,9 @@ std::string ToString(const Plan& plan) {
                           step.scales ? ", times " + Name(plan, step.scales) : "");
     }
     for (int launch : phase.launches) {
-      print(launch, plan.launches[launch].per_member ? "for each member" : "once");
+      print(launch, plan.launches[launch].parts        ? "for each part of the packed rows"
+                    : plan.launches[launch].per_member ? "for each member"
+                                                       : "once");
     }
   }
   return text;

@@ -19,10 +19,6 @@ using ops::NodeKind;
 constexpr int64_t kLeastBlasExtent = 64;
 constexpr int64_t kLeastBlasElements = int64_t{128} * 128;
 
-bool RunsAlong(const Node& operand, int axis) {
-  return operand.kind != NodeKind::kView || std::ranges::count(operand.axes, axis) > 0;
-}
-
 bool DiffersByMember(const Graph& graph, const Node& operand) {
   return (operand.kind == NodeKind::kView ? graph[operand.operands[0]] : operand).per_member;
 }
@@ -36,13 +32,6 @@ bool IsStored(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
 // A ragged extent is taken to be long.
 int64_t Times(int64_t count, Dim dim) {
   return SaturatingProduct(count, dim.symbol ? INT64_MAX : dim.fixed);
-}
-
-// Whether it may be far larger than any argument.
-bool IsVast(const Graph& graph, const Node& node) {
-  int ragged = 0;
-  for (Dim dim : node.shape) ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
-  return ragged > 1;
 }
 
 // Whether computing a node's elements, from what is stored, takes a reduction.
@@ -90,6 +79,21 @@ void CutOperand(const Graph& graph, NodeId id, std::vector<bool>& cuts) {
 
 }  // namespace
 
+bool RunsAlong(const Node& operand, int axis) {
+  return operand.kind != NodeKind::kView || std::ranges::count(operand.axes, axis) > 0;
+}
+
+bool IsVast(const Graph& graph, const Node& node) {
+  int ragged = 0;
+  for (Dim dim : node.shape) ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
+  return ragged > 1;
+}
+
+bool IsLargeForBlas(int64_t height, int64_t width) {
+  return std::min(height, width) >= kLeastBlasExtent &&
+         SaturatingProduct(height, width) >= kLeastBlasElements;
+}
+
 std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& node) {
   if (!node.IsProduct()) return std::nullopt;
   const Node& terms = graph[node.operands[0]];
@@ -135,8 +139,7 @@ bool SuitsBlas(const Graph& graph, const Node& node) {
     }
   }
   return DiffersByMember(graph, a) && !DiffersByMember(graph, b) && !IsVast(graph, node) &&
-         std::min(width, depth) >= kLeastBlasExtent &&
-         SaturatingProduct(width, depth) >= kLeastBlasElements;
+         IsLargeForBlas(depth, width);
 }
 
 std::vector<bool> FindCuts(const Graph& graph, bool blas) {

@@ -23,6 +23,15 @@ struct MatrixProduct {
   bool tiled;
 };
 
+// Whether an operand of a multiplication has elements of its own along `axis`.
+bool RunsAlong(const ops::Node& operand, int axis);
+
+// Whether a node may be far larger than any argument.
+bool IsVast(const ops::Graph& graph, const ops::Node& node);
+
+// Whether a shared matrix is worth a BLAS.
+bool IsLargeForBlas(int64_t height, int64_t width);
+
 // Nothing for any other node, such as a matrix times a vector.
 std::optional<MatrixProduct> AsMatrixProduct(const ops::Graph& graph, const ops::Node& node);
 
