@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "fmt/format.h"
+#include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {

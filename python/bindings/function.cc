@@ -63,7 +63,8 @@ using Names = std::vector<std::string>;
 nb::list Derivatives(const Function& self) {
   nb::list all;
   for (const auto& [arguments, cotangents, with_value] : self.derivatives()) {
-    const nb::object given = cotangents.empty() ? nb::object(nb::none()) : nb::tuple(nb::cast(cotangents));
+    const nb::object given =
+        cotangents.empty() ? nb::object(nb::none()) : nb::tuple(nb::cast(cotangents));
     all.append(nb::make_tuple(nb::tuple(nb::cast(arguments)), given, with_value));
   }
   return all;
