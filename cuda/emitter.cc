@@ -86,7 +86,7 @@ std::string PrimitiveText(Op op, DType result, DType dtype, const Lanes& x) {
     case Op::kXor: return infix("^");
     case Op::kShiftLeftInRange: return fmt::format("{}({}) << ({} & {})", wrap, x[0], x[1], last_bit);
     case Op::kShiftRightInRange: return fmt::format("{} >> ({} & {})", x[0], x[1], last_bit);
-    case Op::kPopCount: return fmt::format("__popcll({}({}))", UnsignedOf(SizeOf(dtype)), x[0]);
+    case Op::kPopCount: return fmt::format("__popc{}({}({}))", SizeOf(dtype) == 8 ? "ll" : "", UnsignedOf(SizeOf(dtype)), x[0]);
     case Op::kSelect: return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
     case Op::kConvert: return ConversionText(x[0], dtype, result);
     case Op::kBitcast: return fmt::format("Bitcast<{}>({})", TypeOf(result), x[0]);

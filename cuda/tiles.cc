@@ -24,6 +24,7 @@ class TileWriter {
         rows_(rows),
         product_(NestOf(launch, columns)),
         b_(launch.terms[product_.b]),
+        dtype_(launch.terms[product_.store.value].dtype),
         along_(columns.variable),
         down_(product_.depth.variable),
         width_(cursor_.Extent(launch.terms.ExtentOf(along_))),
@@ -32,7 +33,7 @@ class TileWriter {
         whole_steps_(launch.terms.ExtentOf(down_).factor % kThreadLanes == 0) {}
 
   void Write() {
-    const int height = kTileBytes / (kThreadLanes * SizeOf(b_.dtype));
+    const int height = kTileBytes / (kThreadLanes * SizeOf(dtype_));
     // So many tiles lie one above another, in neighbouring threads.
     const int stack = kBlockRows / height;
     const Register quads = (width_ + (kThreadLanes - 1)) / builder_.Integer(kThreadLanes);
@@ -96,7 +97,7 @@ class TileWriter {
   std::vector<Register> Slab(const Tile& tile, Register begin) {
     std::vector<Register> totals(tile.places.size());
     for (Register& total : totals)
-      total = builder_.Local(nest_.Identity(ops::Op::kAdd, b_.dtype, kThreadLanes));
+      total = builder_.Local(nest_.Identity(ops::Op::kAdd, dtype_, kThreadLanes));
     auto take = [&](Register from, Register to, int count) {
       builder_.Loop(from, to, count, [&](Register step) {
         rows_.go_to(tile.places[0]);
@@ -109,8 +110,12 @@ class TileWriter {
         }
         for (size_t row = 0; row < totals.size(); ++row) {
           Register total = builder_.Read(totals[row]);
-          for (int k = 0; k < count; ++k)
-            total = builder_.Primitive(ops::Op::kMulAdd, b_.dtype, {Lane(a[row], k), b[k], total});
+          for (int k = 0; k < count; ++k) {
+            const Register left = Lane(a[row], k);
+            total = product_.op == ops::Op::kDotBits
+                        ? total + ops::Expand(product_.op, dtype_, {left, b[k]})
+                        : builder_.Primitive(ops::Op::kMulAdd, dtype_, {left, b[k], total});
+          }
           builder_.Write(totals[row], total);
         }
       });
@@ -153,6 +158,7 @@ class TileWriter {
   const RowBlock rows_;
   const jit::ProductNest product_;
   const jit::Term& b_;
+  const DType dtype_;
   const jit::VariableId along_;
   const jit::VariableId down_;
   const Register width_;

@@ -3,7 +3,7 @@ tensorwise_part(tensorwise_jit
   plan/lower.cc plan/nest.cc plan/passes.cc plan/plan.cc plan/printer.cc plan/products.cc plan/term.cc
   plan/tiling.cc
   loop/builder.cc loop/cursor.cc loop/fold.cc loop/loop.cc loop/nest_emitter.cc
-  schedules/cohorts.cc schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc
+  schedules/bit_tiles.cc schedules/cohorts.cc schedules/kernels.cc schedules/pieces.cc schedules/prefetcher.cc schedules/schedule.cc
   schedules/row_blocks.cc schedules/tiles.cc schedules/tiny.cc schedules/vector_nest.cc
   arguments.cc call.cc describe.cc disk_cache.cc function.cc function_state.cc keep.cc
   kernel_cache.cc lengths.cc profiler.cc run.cc specialisation.cc stream.cc)

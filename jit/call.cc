@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <mutex>
 #include <utility>
 
 #include "tensorwise/nested/buffer.h"
@@ -176,7 +177,40 @@ absl::Status Call::Divide(const RoutineStep& step, RoutineCall& call) {
 
 absl::Status Call::Launch(int index) {
   const jit::Launch& launch = code_.plan.launches[index];
+  if (launch.constant) [[unlikely]] {
+    return LaunchOnce(index);
+  }
   for (ArrayId id : launch.writes) TW_RETURN_IF_ERROR(Provide(id));
+  return Start(index);
+}
+
+// First calls that race each run it, since a thread that waited for a lock might be needed by the
+// one that held it.
+[[gnu::noinline]] absl::Status Call::LaunchOnce(int index) {
+  const std::vector<ArrayId>& writes = code_.plan.launches[index].writes;
+  Constants& kept = *code_.constants;
+  std::unique_lock lock(kept.mutex);
+  if (!kept.arrays.contains(writes[0])) {
+    lock.unlock();
+    absl::flat_hash_map<ArrayId, Tensor> made;
+    for (ArrayId id : writes) {
+      const Array& array = code_.plan.arrays[id];
+      TW_ASSIGN_OR_RETURN(Tensor tensor,
+                          Tensor::Allocate(array.dtype, ShapeOf(array, lengths_), code_.device));
+      arrays_[id.index] = DataOf(made.emplace(id, std::move(tensor)).first->second);
+    }
+    TW_RETURN_IF_ERROR(Start(index));
+    // Later calls may be on other streams.
+    TW_RETURN_IF_ERROR(code_.device.Synchronize());
+    lock.lock();
+    kept.arrays.merge(made);
+  }
+  for (ArrayId id : writes) arrays_[id.index] = DataOf(kept.arrays.at(id));
+  return absl::OkStatus();
+}
+
+absl::Status Call::Start(int index) {
+  const jit::Launch& launch = code_.plan.launches[index];
   absl::FixedArray<const RaggedAxis*, 16> domains(launch.domains.size());
   LaunchCall call{index, launch.per_member ? members_ : 1, members_, domains, arrays_};
   if (launch.parts) [[unlikely]] {

@@ -37,6 +37,8 @@ class Call {
   absl::Status TakeResults(absl::Span<const Argument* const> arguments);
   absl::Status Bind(const Binding& binding);
   absl::Status Launch(int index);
+  absl::Status LaunchOnce(int index);
+  absl::Status Start(int index);
   absl::Status RunRoutine(const RoutineStep& step);
   absl::Status Divide(const RoutineStep& step, RoutineCall& call);
   absl::Status Provide(ArrayId id);

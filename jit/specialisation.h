@@ -6,10 +6,12 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "tensorwise/jit/backend.h"
 #include "tensorwise/jit/options.h"
 #include "tensorwise/jit/plan/plan.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/ops/graph.h"
 #include "tensorwise/ops/program.h"
 
@@ -17,6 +19,12 @@ namespace tensorwise::jit {
 
 // How much of an argument is read.
 enum class Use : uint8_t { kNothing, kLengths, kValues };
+
+// The temporaries that are the same in every call, once a call has made them.
+struct Constants {
+  Mutex mutex;
+  absl::flat_hash_map<ArrayId, Tensor> arrays;
+};
 
 // See plan/passes.h.
 struct Pass {
@@ -29,6 +37,7 @@ struct Pass {
   std::vector<Use> uses;
   // Of the condition on which it keeps members.
   std::optional<LengthFormula> formula;
+  std::unique_ptr<Constants> constants = std::make_unique<Constants>();
 };
 
 struct Specialisation {

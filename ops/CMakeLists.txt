@@ -1,9 +1,9 @@
 add_subdirectory(scalar)
 
 tensorwise_part(tensorwise_ops
-  array.cc builtins.cc contraction.cc contraction_order.cc cotangent.cc
+  array.cc bits.cc builtins.cc contraction.cc contraction_order.cc cotangent.cc
   einsum_string.cc elaborate.cc empty_members.cc filter.cc gradient.cc
-  graph.cc graph_builder.cc layout.cc lexer.cc object.cc op_table.cc operators.cc parser.cc
+  graph.cc graph_builder.cc images.cc layout.cc lexer.cc object.cc op_table.cc operators.cc parser.cc
   program.cc scatter.cc sequences.cc source.cc stream.cc subscript.cc)
 
 if(TENSORWISE_BUILD_TESTS)

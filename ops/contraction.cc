@@ -10,8 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "tensorwise/ops/bits.h"
 #include "tensorwise/ops/contraction_order.h"
 #include "tensorwise/ops/einsum_string.h"
+#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
 #include "tensorwise/ops/subscript.h"
 
@@ -160,8 +162,47 @@ class Contraction {
     return labels;
   }
 
+  // The longest of the summed axes is packed, and they are then made one.
+  NodeId OfBits(const Labelled& left, const Labelled& right, const AxisList& summed,
+                const AxisList& result) {
+    const int packed = *std::ranges::max_element(
+        summed, {}, [&](int label) { return EstimatedSize(SetOf({label}), extents_); });
+    const NodeId b = RightWords(builder_, right.node, PlaceOf(right.labels, packed));
+    const NodeId a = LeftWords(builder_, left.node, PlaceOf(left.labels, packed));
+    const Dim halves = builder_[b].shape[0];
+    auto spread = [&](NodeId words, AxisList labels) {
+      constexpr int kHalves = -1;
+      AxisList order = Only(labels, ~SetOf(summed));
+      const int kept = static_cast<int>(order.size());
+      AxisList places;
+      for (int label : order) places.push_back(PlaceOf(result, label));
+      places.push_back(static_cast<int>(result.size()));
+      if (!halves.IsOne()) order.push_back(kHalves);
+      order.insert(order.end(), summed.begin(), summed.end());
+      if (words == b) labels.insert(labels.begin(), kHalves);
+      Dims shape(order.size(), halves);
+      AxisList axes;
+      for (size_t k = 0; k < labels.size(); ++k) {
+        const int place = PlaceOf(order, labels[k]);
+        axes.push_back(place < std::ssize(order) ? place : -1);
+        if (axes[k] >= 0) shape[place] = builder_[words].shape[k];
+      }
+      words = JoinAxes(builder_, builder_.View(words, shape, axes), kept, std::ssize(order) - kept);
+      Dims all = ShapeOf(result);
+      all.push_back(builder_[words].shape.back());
+      return builder_.View(words, all, places);
+    };
+    const NodeId x = spread(a, left.labels);
+    const NodeId sum = builder_.Contract(x, spread(b, right.labels), 1, Op::kDotBits);
+    return FromDotBits(builder_, sum, halves, builder_[left.node].dtype);
+  }
+
   Labelled Step(const Labelled& a, const Labelled& b, const AxisList& result) {
     const AxisList summed = Only(Major(a, b).labels, ~SetOf(result));
+    if (!summed.empty() && IsQuantised(builder_, a.node) && IsQuantised(builder_, b.node)) {
+      const bool a_has_columns = !result.empty() && !Has(SetOf(b.labels), result.back());
+      return {a_has_columns ? OfBits(b, a, summed, result) : OfBits(a, b, summed, result), result};
+    }
     AxisList all = result;
     all.insert(all.end(), summed.begin(), summed.end());
     const NodeId x = Spread(a, all);

@@ -107,9 +107,9 @@ void VerifyShape(const Node& node, const Node& operand, bool is_first) {
       break;
     case NodeKind::kReduce:
       TW_CHECK(std::ranges::is_sorted(node.axes));
-      TW_CHECK(!node.IsProduct() ||
-               (operand.kind == NodeKind::kMap && operand.op == Op::kMultiply &&
-                node.axes[0] == std::ssize(node.shape)));
+      TW_CHECK(!node.IsProduct() || (operand.kind == NodeKind::kMap &&
+                                     (operand.op == Op::kMultiply || operand.op == Op::kDotBits) &&
+                                     node.axes[0] == std::ssize(node.shape)));
       TW_CHECK(node.shape.size() + node.axes.size() == operand.shape.size());
       break;
     case NodeKind::kBatchReduce:

@@ -131,8 +131,8 @@ struct Node {
   int depth = 0;
   SourceSpan span;
 
-  // Whether it is a step of a contraction: the sum, over the last axes, of a kMap that multiplies.
-  // Its terms may be added in any order, and with fused multiply-adds.
+  // Whether it is a step of a contraction: the sum, over the last axes, of a kMap that multiplies
+  // or is kDotBits. Its terms may be added in any order, and with fused multiply-adds.
   bool IsProduct() const { return kind == NodeKind::kReduce && index == 1; }
   // Likewise, but with nothing to sum.
   bool IsOuterProduct() const { return kind == NodeKind::kMap && index == 1; }

@@ -352,8 +352,8 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
               .axes = std::move(axes)});
 }
 
-NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed) {
-  const NodeId terms = Map(Op::kMultiply, graph_[a].dtype, {a, b});
+NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed, Op op) {
+  const NodeId terms = Map(op, op == Op::kDotBits ? DType::kInt32 : graph_[a].dtype, {a, b});
   if (summed == 0) {
     Node outer = graph_[terms];
     if (outer.shape.size() < 2) return terms;

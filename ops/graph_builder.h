@@ -65,8 +65,8 @@ class GraphBuilder {
   NodeId Cast(NodeId operand, DType dtype);
   NodeId Reduce(Op op, NodeId operand, AxisList axes);
   // The sum of `a * b` over its last `summed` axes, marked as a product. The two have one shape and
-  // one dtype, which is not bool.
-  NodeId Contract(NodeId a, NodeId b, size_t summed);
+  // one dtype, which is not bool; or else they are words for kDotBits.
+  NodeId Contract(NodeId a, NodeId b, size_t summed, Op op = Op::kMultiply);
   NodeId BatchReduce(Op op, NodeId operand);
   NodeId Histogram(NodeId weights, NodeId slots, int64_t size);
   // See scatter.h for the usual way to make one.

@@ -223,6 +223,28 @@ NodeId Flipped(GraphBuilder& builder, NodeId node, int axis) {
                      {last - PositionsAlong(builder, shape, axis), true});
 }
 
+NodeId Padded(GraphBuilder& builder, NodeId node,
+              absl::Span<const std::pair<Formula, Formula>> widths, NodeId outside) {
+  const Dims from = builder[node].shape;
+  Dims shape = from;
+  std::vector<std::optional<Formula>> starts(from.size());
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    const auto [before, after] = widths[axis];
+    if (builder.ConstantOf(before + after) == Literal{DType::kInt64}) continue;
+    shape[axis] = builder.DimOf(Lengthened(from[axis], before + after), "a padded array");
+    starts[axis] = before;
+  }
+  Formula padded{&builder, Shifted(builder, node, shape, starts)};
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    const std::optional<Formula>& start = starts[axis];
+    if (!start) continue;
+    const Formula place = (PositionsAlong(builder, shape, axis) - *start).As(DType::kUInt64);
+    padded = Select(place < ExtentOf(builder, from[axis]).As(DType::kUInt64), padded,
+                    Formula{&builder, outside});
+  }
+  return padded;
+}
+
 NodeId JoinAxes(GraphBuilder& builder, NodeId node, int first, int64_t count) {
   if (count == 1) return node;
   Dims shape = builder[node].shape;
@@ -338,27 +360,15 @@ Object Stack(const OpCall& call) {
 
 Object Pad(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const NodeId x = FirstNode(call);
-  const Dims from = builder[x].shape;
-  const int rank = RankOf(call);
-  Dims shape = from;
-  std::vector<std::optional<Formula>> starts(rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    const auto [before, after] = PadWidths(builder, call.arguments[1], axis, rank);
-    shape[axis] = builder.DimOf(Lengthened(from[axis], before + after), "a padded array");
-    if (shape[axis] != from[axis]) starts[axis] = before;
-  }
+  std::vector<std::pair<Formula, Formula>> widths;
+  widths.reserve(RankOf(call));
+  for (int axis = 0; axis < RankOf(call); ++axis)
+    widths.push_back(PadWidths(builder, call.arguments[1], axis, RankOf(call)));
   const Array& fill = AsArray(call.arguments[2], "constant_values");
   if (!builder[fill.node].shape.empty()) Refuse("constant_values must be a scalar");
-  const Formula outside{&builder, CastArray(builder, fill, Moved(call, x).dtype).node};
-  Formula padded{&builder, Shifted(builder, x, shape, starts)};
-  for (int axis = 0; axis < rank; ++axis) {
-    const std::optional<Formula>& start = starts[axis];
-    if (!start) continue;
-    const Formula place = (PositionsAlong(builder, shape, axis) - *start).As(DType::kUInt64);
-    padded = Select(place < ExtentOf(builder, from[axis]).As(DType::kUInt64), padded, outside);
-  }
-  return Moved(call, padded);
+  const NodeId x = FirstNode(call);
+  return Moved(call,
+               Padded(builder, x, widths, CastArray(builder, fill, Moved(call, x).dtype).node));
 }
 
 Object Window(const OpCall& call) {

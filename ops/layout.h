@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 
 #include "tensorwise/ops/op_table.h"
 
@@ -20,6 +21,9 @@ NodeId ReverseAxes(GraphBuilder& builder, NodeId node);
 NodeId GatherAlong(GraphBuilder& builder, NodeId node, const Dims& shape, int axis,
                    GatherIndex places);
 NodeId Flipped(GraphBuilder& builder, NodeId node, int axis);
+// `widths` has those before and after each axis.
+NodeId Padded(GraphBuilder& builder, NodeId node,
+              absl::Span<const std::pair<Formula, Formula>> widths, NodeId outside);
 // 0, 1, 2, ...
 AxisList InOrder(size_t rank);
 

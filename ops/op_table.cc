@@ -6,6 +6,7 @@
 
 #include "tensorwise/ops/builtins.h"
 #include "tensorwise/ops/contraction.h"
+#include "tensorwise/ops/images.h"
 #include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/sequences.h"
 
@@ -17,6 +18,7 @@ namespace b = builtins;
 
 constexpr std::string_view kReducing = "x, axis=None, *, keepdims=False";
 constexpr std::string_view kScanning = "x, axis=None";
+constexpr std::string_view kPooling = "x, k, stride=None, padding=0";
 constexpr std::string_view kSpread = "x, axis=None, *, ddof=0, keepdims=False";
 
 constexpr std::string_view kToLatestRecord =
@@ -140,6 +142,18 @@ constexpr OpRow kRows[] = {
   {kContraction, "outer", "a, b", "Each element of `a` times each of `b`, as a matrix", "einsum('i,j', _last(a, None), _last(b, None))"},
   {kContraction, "einsum", "subscripts, *operands, optimize=True", "A sum of products over labelled axes. `optimize` is ignored: the order is always searched", {}, b::Einsum},
 
+  {kImage, "conv2d", "x, w, stride=1, padding=0", "Of an image `[C, H, W]` and filters `[F, C, h, w]`: `[F, H', W']`. The padding is zeros", {}, b::Convolve},
+  {kImage, "max_pool2d", kPooling, "The greatest of each `k` by `k` window. The stride is `k` unless given",
+   "max(_windows_for_max(x, k, stride, padding), (3, 4))"},
+  {kImage, "avg_pool2d", kPooling, "The mean of each window, counting the padding as zeros",
+   "mean(_windows_for_sum(_float(x), k, stride, padding), (3, 4))"},
+  {kImage, "ternary", "x, t", "1 above `t`, -1 below `-t`, else 0, in `x`'s float dtype",
+   "level = lambda value: astype(value, _float(x).dtype)\n"
+   "where(x > t, level(1), where(x < -t, level(-1), level(0)))"},
+  {kImage, "binary", "x, t", "-1 below `t`, else 1, likewise",
+   "level = lambda value: astype(value, _float(x).dtype)\n"
+   "where(x < t, level(-1), level(1))"},
+
   {kLayout, "transpose", "x, axes=None", "The axes in that order, or reversed, as `x.T` is", {}, b::Transpose},
   {kLayout, "swapaxes", "x, axis1, axis2", "Two axes exchanged", {}, b::Swap},
   {kLayout, "reshape", "x, shape", "The same elements in row-major order; one extent may be -1", {}, b::Reshape},
@@ -198,6 +212,8 @@ constexpr OpRow kRows[] = {
   {kHelper, "_fraction", "q", "`q` as float64, checked to lie from 0 to 1", {}, b::Fraction},
   {kHelper, "_unordered", "s", "Whether a sorted axis is empty or has NaN",
    "(s.shape[-1] == 0) | isnan(_at(s, s.shape[-1] - 1))"},
+  {kHelper, "_windows_for_max", kPooling, "`[C, H', W', k, k]`, padded with what `max` ignores", {}, b::PoolWindows, Op::kMaximum},
+  {kHelper, "_windows_for_sum", kPooling, "Likewise for `sum`", {}, b::PoolWindows, Op::kAdd},
   {kHelper, "_members", "", "The number of members", {}, b::MemberCount},
   // As uint64, -1 is greater than every position.
   {kHelper, "_first", "x, value, axis, keepdims", "Where `x` first is `value` or NaN; else -1",
@@ -244,6 +260,7 @@ constexpr std::pair<OpGroup, std::string_view> kHeadings[] = {{kShape, "Shape"},
                                                               {kReduction, "Reductions"},
                                                               {kNormaliser, "Normalisers"},
                                                               {kContraction, "Contractions"},
+                                                              {kImage, "Images and low bits"},
                                                               {kLayout, "Layout"},
                                                               {kScan, "Scans"},
                                                               {kOrder, "Order and pairs"},

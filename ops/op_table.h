@@ -21,6 +21,7 @@ enum class OpGroup : uint8_t {
   kReduction,
   kNormaliser,
   kContraction,
+  kImage,
   kLayout,
   kScan,
   kOrder,

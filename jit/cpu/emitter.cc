@@ -95,6 +95,8 @@ class Emitter {
                              : ir_.CreateShuffleVector(x[0], x[1], it.picks);
       case Opcode::kLookup:
         return Lookup(it, x[0], x[1]);
+      case Opcode::kLookUpBytes:
+        return LookUpBytes(it.lanes, x[0], x[1]);
       case Opcode::kAny:
         return Any(x[0]);
       case Opcode::kDotPairs:
@@ -229,6 +231,20 @@ class Emitter {
           result, ir_.CreateExtractElement(table, ir_.CreateExtractElement(indices, lane)), lane);
     }
     return result;
+  }
+
+  Value* LookUpBytes(int lanes, Value* table, Value* indices) {
+    const int width = target_.avx512 && lanes % 64 == 0 ? 64 : 32;
+    std::vector<int> picks(width);
+    for (int lane = 0; lane < width; ++lane) picks[lane] = lane % 16;
+    Value* repeated = ir_.CreateShuffleVector(table, picks);
+    std::vector<Value*> parts;
+    for (int first = 0; first < lanes; first += width) {
+      parts.push_back(ir_.CreateIntrinsic(
+          width == 64 ? llvm::Intrinsic::x86_avx512_pshuf_b_512 : llvm::Intrinsic::x86_avx2_pshuf_b,
+          {}, {repeated, Part(indices, first, width)}));
+    }
+    return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts);
   }
 
   Value* DotPairs(int lanes, Value* totals, Value* pair, Value* pairs) {

@@ -30,7 +30,9 @@ Target HostTarget(const Features& host) {
           {.fused_multiply_add = arm || host.lookup("fma"),
            .scale = host.lookup("avx512vl"),
            .half_conversion = arm || host.lookup("f16c"),
-           .masking = host.lookup("avx512vl")},
+           .masking = host.lookup("avx512vl"),
+           .vector_popcount = host.lookup("avx512vl") && host.lookup("avx512vpopcntdq"),
+           .byte_lookup = host.lookup("avx2")},
           host.lookup("avx512vl") && host.lookup("avx512bf16")};
 }
 
@@ -42,13 +44,16 @@ absl::StatusOr<Target> Level(const Features& host, std::string_view name, const 
           fmt::format("this CPU cannot run {} code: it lacks {}", name, feature));
     }
   }
-  return Target{
-      llvm::sys::getProcessTriple(),
-      cpu,
-      "",
-      avx2,
-      avx512,
-      {.fused_multiply_add = avx2, .scale = avx512, .half_conversion = avx2, .masking = avx512}};
+  return Target{llvm::sys::getProcessTriple(),
+                cpu,
+                "",
+                avx2,
+                avx512,
+                {.fused_multiply_add = avx2,
+                 .scale = avx512,
+                 .half_conversion = avx2,
+                 .masking = avx512,
+                 .byte_lookup = avx2}};
 }
 
 // In the order of CpuTarget.

@@ -310,6 +310,10 @@ Register LoopBuilder::Lookup(Register table, Register indices) {
   return AddPure(Make(Opcode::kLookup, table.dtype, LanesOf(table), {table, indices}));
 }
 
+Register LoopBuilder::LookUpBytes(Register table, Register indices) {
+  return AddPure(Make(Opcode::kLookUpBytes, table.dtype, LanesOf(indices), {table, indices}));
+}
+
 void LoopBuilder::Prefetch(const Memory& memory, Register index, bool soon) {
   const auto [base, rest] = Locate(memory, index);
   Instruction instruction = Make(Opcode::kPrefetch, memory.dtype, 1, {base, rest});

@@ -92,6 +92,8 @@ class LoopBuilder final : public ops::ScalarBuilder {
   void AddAt(const Memory& memory, Register indices, Register values, Register mask);
   // Lane k is `table[indices[k]]`, for int32 indices below its lanes.
   Register Lookup(Register table, Register indices);
+  // Only if the target has `byte_lookup`, and for a multiple of 32 lanes.
+  Register LookUpBytes(Register table, Register indices);
   void Prefetch(const Memory& memory, Register index, bool soon);
   Register Fence();
   // `callee` must outlive the kernel.

@@ -9,8 +9,28 @@ namespace tensorwise::jit {
 
 using ops::Dim;
 
+namespace {
+
+std::vector<bool> FindConstants(const ops::Graph& graph) {
+  std::vector<bool> constants;
+  for (const ops::Node& node : graph.nodes) {
+    constants.push_back(
+        node.kind == ops::NodeKind::kInput
+            ? graph.inputs[node.index].constant
+            : !node.per_member && !node.after_batch && !node.symbol && !RunsAsRoutine(node) &&
+                  std::ranges::none_of(node.shape, [](Dim dim) { return bool{dim.symbol}; }) &&
+                  std::ranges::all_of(node.operands,
+                                      [&](ops::NodeId id) -> bool { return constants[id.index]; }));
+  }
+  return constants;
+}
+
+}  // namespace
+
 Extents::Extents(const ops::Graph& graph, bool blas)
-    : cuts_(FindCuts(graph, blas)), symbol_phases_(graph.symbols.size()) {
+    : constants_(FindConstants(graph)),
+      cuts_(FindCuts(graph, constants_, blas)),
+      symbol_phases_(graph.symbols.size()) {
   for (const ops::Node& node : graph.nodes) {
     int phase = node.symbol ? FindPhase(graph, node.symbol) : 0;
     for (Dim dim : node.shape) {

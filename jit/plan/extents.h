@@ -28,6 +28,8 @@ class Extents {
 
   // See products.h.
   bool IsCut(ops::NodeId node) const { return cuts_[node.index]; }
+  // Whether a node follows from bound arguments alone, by launches.
+  bool IsConstant(ops::NodeId node) const { return constants_[node.index]; }
   int PhaseOf(ops::NodeId node) const { return node_phases_[node.index]; }
   int PhaseOf(ops::SymbolId symbol) const { return symbol_phases_[symbol.index]; }
 
@@ -41,6 +43,7 @@ class Extents {
   int FindPhase(const ops::Graph& graph, ops::SymbolId id);
   std::vector<ops::Dim> Representatives(const ops::Graph& graph, bool per_member) const;
 
+  std::vector<bool> constants_;
   std::vector<bool> cuts_;
   std::vector<int> node_phases_;
   std::vector<int> symbol_phases_;

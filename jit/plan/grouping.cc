@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 namespace tensorwise::jit {
 
@@ -16,6 +17,27 @@ bool Adjacent(const Node& node, int a, int b) {
   return a < b && std::all_of(
                       node.shape.begin() + a + 1, node.shape.begin() + b,
                       [](ops::Dim dim) { return dim.IsOne(); });
+}
+
+// How much an index grows with each step along an axis, if that is known and even.
+std::optional<int64_t> StepAlong(const ops::Graph& graph, NodeId id, int axis, int depth = 4) {
+  const Node& node = graph[id];
+  if (node.kind == NodeKind::kIota && node.shape.size() == 1) return 1;
+  if (depth == 0) return std::nullopt;
+  if (node.kind == NodeKind::kView) {
+    const auto from = std::ranges::find(node.axes, axis);
+    if (from == node.axes.end()) return 0;
+    return StepAlong(graph, node.operands[0], static_cast<int>(from - node.axes.begin()),
+                     depth - 1);
+  }
+  if (node.kind != NodeKind::kMap) return std::nullopt;
+  int64_t sum = 0;
+  for (NodeId operand : node.operands) {
+    const std::optional<int64_t> step = StepAlong(graph, operand, axis, depth - 1);
+    if (!step || (*step != 0 && node.op != Op::kAdd)) return std::nullopt;
+    sum += *step;
+  }
+  return sum;
 }
 
 }  // namespace
@@ -71,10 +93,26 @@ bool Grouping::FindJoinable(NodeId id, int a, int b) {
         from_a == node.axes.end() || from_b == node.axes.end()
             ? from_a == from_b
             : Joinable(node.operands[0], from_a - node.axes.begin(), from_b - node.axes.begin());
-    if (!joins) return false;
+    if (!joins) return node.kind == NodeKind::kGather && SlidesOverRows(node, a, b);
     elementwise.remove_prefix(1);
   }
   return std::ranges::all_of(elementwise, [&](NodeId part) { return Joinable(part, a, b); });
+}
+
+bool Grouping::SlidesOverRows(const Node& gather, int a, int b) {
+  const int row = static_cast<int>(std::ranges::find(gather.axes, b) - gather.axes.begin());
+  if (row == 0 || row == std::ssize(gather.axes) || gather.axes[row - 1] >= 0 ||
+      std::ranges::count(gather.axes, a) || !stored_.contains(gather.operands[0])) {
+    return false;
+  }
+  const int64_t sliding = std::count(gather.axes.begin(), gather.axes.begin() + row, -1);
+  for (int k = 1; k < std::ssize(gather.operands); ++k) {
+    if (StepAlong(graph_, gather.operands[k], a) != (k == sliding ? 1 : 0) ||
+        StepAlong(graph_, gather.operands[k], b) != 0) {
+      return false;
+    }
+  }
+  return (gather.index >> (sliding - 1) & 1) != 0;
 }
 
 std::vector<Group> Grouping::GroupAxes(absl::Span<const NodeId> nodes, const AxisList& axes) {

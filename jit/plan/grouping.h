@@ -48,6 +48,9 @@ class Grouping {
   // Whether one loop can stand for axis `a` of the node and axis `b` inside it.
   bool Joinable(ops::NodeId id, int a, int b);
   bool FindJoinable(ops::NodeId id, int a, int b);
+  // Whether `a` runs over neighbouring rows of the stored source, as in a window, and `b` along
+  // them.
+  bool SlidesOverRows(const ops::Node& gather, int a, int b);
 
   const ops::Graph& graph_;
   const Extents& extents_;

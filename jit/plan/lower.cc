@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "tensorwise/jit/plan/products.h"
 #include "tensorwise/nested/status.h"
+#include "tensorwise/ops/layout.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -141,10 +142,18 @@ class Lowerer : Grouping {
   // Jobs.
 
   // The loops over all elements of nodes of one shape, and the indices in each unrolled copy of
-  // their body.
+  // their body. They nest in the `order` of the axes, by default the nodes' own.
   std::pair<Variables, std::vector<Indices>> LoopsOver(absl::Span<const NodeId> nodes,
-                                                       int64_t most_copies) {
-    const std::vector<Group> groups = GroupAxes(nodes, AllAxes(graph_[nodes[0]]));
+                                                       int64_t most_copies, AxisList order = {}) {
+    if (order.empty()) order = AllAxes(graph_[nodes[0]]);
+    std::vector<Group> groups;
+    for (auto run = order.begin(); run != order.end();) {
+      const auto last =
+          std::adjacent_find(run, order.end(), [](int a, int b) { return b != a + 1; });
+      const auto end = last == order.end() ? last : last + 1;
+      std::ranges::copy(GroupAxes(nodes, AxisList(run, end)), std::back_inserter(groups));
+      run = end;
+    }
     std::vector<Indices> copies = {Indices(graph_[nodes[0]].shape.size())};
     std::vector<Group> looped;
     for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
@@ -172,17 +181,28 @@ class Lowerer : Grouping {
     return tuning_.tiles && product && product->tiled ? product : std::nullopt;
   }
 
-  // Whether a node is maps of a product that is for tiles, which need loops and not copies.
-  bool MapsTiles(NodeId id) const {
+  // If a node is maps and permutations of a product that is for tiles: its axes, in the order of
+  // the product's. Else none.
+  AxisList OrderOfTiles(NodeId id) const {
     absl::flat_hash_set<NodeId> seen;
-    auto maps = [&](NodeId part, auto& self) -> bool {
+    auto find = [&](NodeId part, auto& self) -> AxisList {
       const Node& node = graph_[part];
-      if (stored_.contains(part) || !seen.insert(part).second) return false;
-      if (node.kind != NodeKind::kMap) return AsTiled(node).has_value();
-      return std::ranges::any_of(node.operands,
-                                 [&](NodeId operand) { return self(operand, self); });
+      if (stored_.contains(part) || !seen.insert(part).second) return {};
+      if (AsTiled(node)) return AllAxes(node);
+      if (node.kind != NodeKind::kMap && !IsPermutation(graph_, node)) return {};
+      for (NodeId operand : node.operands) {
+        const AxisList inner = self(operand, self);
+        if (inner.empty()) continue;
+        if (node.kind == NodeKind::kMap) return inner;
+        AxisList order;
+        for (int axis : inner) {
+          if (node.axes[axis] >= 0) order.push_back(node.axes[axis]);
+        }
+        return order;
+      }
+      return {};
     };
-    return maps(id, maps);
+    return find(id, find);
   }
 
   void AddJobs(const Root& root) {
@@ -200,7 +220,9 @@ class Lowerer : Grouping {
          .combine = node.op,
          .lanes = scatters && node.shape[0].fixed <= kMostCopiedBins ? tuning_.histogram_copies : 1,
          .scattered = scatters});
-    const auto [variables, copies] = LoopsOver(sources, MapsTiles(sources[0]) ? 1 : kMostCopies);
+    // Tiles need loops, and not copies.
+    const AxisList order = OrderOfTiles(sources[0]);
+    const auto [variables, copies] = LoopsOver(sources, order.empty() ? kMostCopies : 1, order);
     copies_ = std::ssize(copies);
     for (const Indices& indices : copies) {
       Action action{.kind = scatters        ? ActionKind::kScatter
@@ -369,10 +391,15 @@ class Lowerer : Grouping {
     if (stored_.contains(node.operands[0]) && SizeOf(source.shape) == SizeOf(node.shape)) {
       return Load(BufferOf(node.operands[0]), node.shape, indices);
     }
-    TermId rest = PositionOf(node.shape, indices);
-    const TermId ok = node.index != 0 ? AreInRange(indices) : IsBelow(rest, SizeOf(source.shape));
-    const std::vector<Group> groups = GroupAxes({node.operands[0]}, AllAxes(source));
-    Indices from(source.shape.size());
+    const TermId place = PositionOf(node.shape, indices);
+    const TermId ok = node.index != 0 ? AreInRange(indices) : IsBelow(place, SizeOf(source.shape));
+    return Element(node.operands[0], Unravelled(node.operands[0], source.shape.size(), place, ok));
+  }
+
+  // The indices at which a node's first `rank` axes have the position `rest`.
+  Indices Unravelled(NodeId id, size_t rank, TermId rest, TermId ok) {
+    const std::vector<Group> groups = GroupAxes({id}, ops::InOrder(rank));
+    Indices from(rank);
     for (size_t k = groups.size(); k-- > 0;) {
       const TermId extent = ValueOf(groups[k].extent);
       const TermId outer = Arithmetic(Op::kFloorDivide, rest, extent);
@@ -381,7 +408,7 @@ class Lowerer : Grouping {
       from[groups[k].last_axis] = At(inner, ok, groups[k].extent);
       rest = outer;
     }
-    return Element(node.operands[0], from);
+    return from;
   }
 
   // Whether an index moves in even steps, so that it reads no element twice.
@@ -511,6 +538,7 @@ class Lowerer : Grouping {
     const int64_t length = group.extent.factor;
     if (length == 0) return terms_.Constant(ops::Identity(node.op, dtype));
     const bool small = group.extent.IsFixedAtMost(kMostUnrolled);
+    if (const TermId product = ForTiles(node, groups, indices)) return product;
     if (small && copies_ * length <= kMostNestedCopies) {
       copies_ *= length;
       TermId total = inner();
@@ -524,9 +552,7 @@ class Lowerer : Grouping {
     indices[group.last_axis].variable = variable;
     reducing_.push_back(variable);
     const TermId body = inner();
-    const TermId product = ForTiles(node, groups, indices, body);
     reducing_.pop_back();
-    if (product) return product;
     return terms_.Add({.kind = TermKind::kReduce,
                        .dtype = dtype,
                        .operands = {body},
@@ -536,38 +562,87 @@ class Lowerer : Grouping {
                        .span = node.span});
   }
 
-  // The sum of `terms` down the last of `groups`, as tiles need it. None if it is not for them.
-  TermId ForTiles(const Node& node, absl::Span<const Group> groups, const Indices& indices,
-                  TermId terms) {
+  // The sum down the last of `groups`, as tiles need it. None if it is not for them.
+  TermId ForTiles(const Node& node, absl::Span<const Group> groups, Indices indices) {
     const std::optional<MatrixProduct> product = AsTiled(node);
-    if (!product || groups.size() > 1 || IsComputed(indices)) return {};
-    const auto& operands = graph_[node.operands[0]].operands;
-    auto operand = [&](int side) {
-      const TermId value = Element(operands[side], indices);
+    const Node& terms = graph_[node.operands[0]];
+    if (!product || groups.size() > 1 || IsComputed(indices) ||
+        (terms.op == Op::kMultiply && groups[0].extent.IsFixedAtMost(kMostUnrolled))) {
+      return {};
+    }
+    const VariableId down = NewVariable(groups[0].extent, VariablesOf(indices));
+    indices[groups[0].last_axis].variable = down;
+    auto rounded = [&](TermId value) {
       if (!tuning_.bfloat16 || node.dtype != DType::kFloat32) return value;
       return terms_.Cast(terms_.Cast(value, DType::kBFloat16), node.dtype);
     };
-    TermId a = operand(1 - product->b);
-    TermId b = operand(product->b);
-    const VariableId down = indices[groups[0].last_axis].variable;
+    reducing_.push_back(down);
+    const NodeId left = terms.operands[1 - product->b];
+    const TermId flattened = Flattened(left, indices, down);
+    TermId a = rounded(flattened ? flattened : Element(left, indices));
+    TermId b = rounded(Element(terms.operands[product->b], indices));
+    reducing_.pop_back();
     VariableId column = indices[product->column_axis].variable;
     // A product that is reduced down its rows is computed transposed, to the same bits.
     for (const VariableId outer : reducing_) {
       if (outer == down || terms_[a].free.Has(outer) == terms_[b].free.Has(outer)) continue;
+      if (terms_[a].free.Has(outer) && (flattened || terms.op != Op::kMultiply)) return {};
       if (terms_[a].free.Has(outer)) std::swap(a, b);
       column = outer;
     }
+    const TermId term = terms_.Map(terms.op, node.dtype, {a, b});
     if (!column || !terms_[a].free.Has(down) || terms_[a].free.Has(column) ||
-        !terms_[b].free.Has(column) || terms_[terms].scalar.Has(column) || terms_.IsVast(column) ||
+        !terms_[b].free.Has(column) || terms_[term].scalar.Has(column) || terms_.IsVast(column) ||
         terms_.IsVast(down)) {
       return {};
     }
     return terms_.Add({.kind = TermKind::kReduce,
                        .dtype = node.dtype,
-                       .operands = {terms_.Map(Op::kMultiply, node.dtype, {a, b})},
+                       .operands = {term},
                        .variable = down,
                        .column = column,
                        .span = node.span});
+  }
+
+  // A view of a reshape that only joins its last axes, as a convolution's windows are, along which
+  // `down` runs. A row of it is made by the source's own loops. None for any other node.
+  TermId Flattened(NodeId id, const Indices& indices, VariableId down) {
+    const Node& view = graph_[id];
+    if (view.kind != NodeKind::kView || stored_.contains(id)) return {};
+    const Node& node = graph_[view.operands[0]];
+    if (node.kind != NodeKind::kReshape || node.index == 0 || node.shape.empty() ||
+        stored_.contains(view.operands[0]) || stored_.contains(node.operands[0])) {
+      return {};
+    }
+    const NodeId source = node.operands[0];
+    const Dims rows(node.shape.begin(), node.shape.end() - 1);
+    const Dims& shape = graph_[source].shape;
+    Indices from;
+    for (int axis : view.axes) from.push_back(axis < 0 ? Coordinate() : indices[axis]);
+    if (shape.size() <= node.shape.size() || !std::equal(rows.begin(), rows.end(), shape.begin()) ||
+        from.back().variable != down || SizeOf(node.shape.back()) != terms_.ExtentOf(down)) {
+      return {};
+    }
+    from.pop_back();
+    // One loop may stand for several of the rows' axes, though the source cannot join them.
+    if (GroupAxes({source}, ops::InOrder(rows.size())).size() > 1)
+      from = Unravelled(source, rows.size(), PositionOf(rows, from), terms_.True());
+    from.resize(shape.size());
+    AxisList joined = AllAxes(graph_[source]);
+    joined.erase(joined.begin(), joined.begin() + std::ssize(rows));
+    VariableSet taken = VariablesOf(indices);
+    Address address;
+    for (const Group& group : GroupAxes({source}, joined)) {
+      const VariableId variable = from[group.last_axis].variable = NewVariable(group.extent, taken);
+      taken.Add(variable);
+      for (auto& [index, stride] : address) stride = stride * group.extent;
+      address.emplace_back(Index{variable}, Size());
+    }
+    return terms_.Add({.kind = TermKind::kFlattened,
+                       .dtype = node.dtype,
+                       .operands = {Element(source, from)},
+                       .address = address,
+                       .variable = down});
   }
 
   // Lanes run along the reduction if it is alone, or if that is how its rows lie in memory.

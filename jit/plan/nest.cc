@@ -154,6 +154,7 @@ class ScopePlanner {
   // Tiles read each element of `a` many times, and so from memory.
   TermId ExtractFromProduct(TermId id) {
     const Term product = terms_[id];
+    const Op op = terms_[product.operands[0]].op;
     const auto operands = terms_[product.operands[0]].operands;
     Replacements extracted;
     Variables context = {product.column, product.variable};
@@ -169,8 +170,7 @@ class ScopePlanner {
     terms_.Walk({operands[1]},
                 [&](TermId part) { return !(reduces |= terms_[part].kind == TermKind::kReduce); });
     const TermId b = reduces ? Extract(operands[1], context, extracted) : operands[1];
-    return terms_.WithOperands(
-        id, [&](TermId) { return terms_.Map(Op::kMultiply, product.dtype, {a, b}); });
+    return terms_.WithOperands(id, [&](TermId) { return terms_.Map(op, product.dtype, {a, b}); });
   }
 
   // `id` with everything that must be ready before the loop over `context[0]` replaced by a
@@ -190,15 +190,21 @@ class ScopePlanner {
     TermId result;
     if (is_reduce && unbound.empty()) {
       result = ReduceHere(id);
+    } else if (term.kind == TermKind::kFlattened && unbound == Variables{term.variable}) {
+      result = Tabulate(id, unbound);
     } else if (is_row_of_tiles || (repeated && (is_reduce || (unbound.size() == 1 &&
                                                               term.CostsAtLeast(kWorthTabulating) &&
                                                               !terms_.IsVast(unbound[0]))))) {
       result = Tabulate(id, unbound);
     } else {
+      const size_t outside = context.size();
       if (is_reduce) context.push_back(term.variable);
+      if (term.kind == TermKind::kFlattened) {
+        for (VariableId variable : VariablesIn(term.address)) context.push_back(variable);
+      }
       result =
           terms_.WithOperands(id, [&](TermId part) { return Extract(part, context, extracted); });
-      if (is_reduce) context.pop_back();
+      context.resize(outside);
     }
     return extracted[id] = result;
   }
@@ -231,8 +237,13 @@ class ScopePlanner {
 
   TermId Tabulate(TermId id, const Variables& variables) {
     if (const auto found = made_.find(id); found != made_.end()) return found->second;
-    const Action store = StoreInScratch(id, variables);
-    AddJob({variables, store});
+    const Term term = terms_[id];
+    const bool flattens =
+        term.kind == TermKind::kFlattened && variables == Variables{term.variable};
+    const Variables loops = flattens ? VariablesIn(term.address) : variables;
+    Action store = StoreInScratch(flattens ? term.operands[0] : id, loops);
+    AddJob({loops, store});
+    if (flattens) store.address = {{Index{term.variable}, Size()}};
     return made_[id] = Load(store);
   }
 

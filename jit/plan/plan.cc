@@ -39,8 +39,6 @@ class Planner {
       stored_[id] = NewArray(ArrayKind::kInput, graph_[id].index, id, graph_[id].per_member);
       plan_.arrays[stored_[id]].number =
           graph_.inputs[graph_[id].index].kind == ops::InputKind::kNumber;
-      plan_.arrays[stored_[id]].constant =
-          graph_.inputs[graph_[id].index].constant && !tuning_.blas;
     }
     for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
       const auto [node, per_member, gradient_of] = graph_.outputs[i];
@@ -68,14 +66,19 @@ class Planner {
     for (size_t phase = 0; phase < roots_.size(); ++phase) {
       for (bool per_member : {false, true}) {
         std::vector<Root> roots;
+        std::vector<Root> constants;
         for (const Root& root : roots_[phase][per_member]) {
           if (IsBatchProduct(root)) continue;
           if (tuning_.blas && SuitsBlas(graph_, graph_[root.node])) {
             PhaseAt(phase).launches.push_back(AddLaunch({root}, per_member));
             plan_.launches.back().for_blas = true;
           } else {
-            roots.push_back(root);
+            (plan_.arrays[root.array].constant ? constants : roots).push_back(root);
           }
+        }
+        if (!constants.empty()) {
+          PhaseAt(phase).launches.push_back(AddLaunch(constants, per_member));
+          plan_.launches.back().constant = true;
         }
         if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
       }
@@ -93,7 +96,9 @@ class Planner {
   }
 
   ArrayId NewArray(ArrayKind kind, int index, NodeId id, bool per_member) {
-    return plan_.arrays.Add({kind, index, graph_[id].dtype, graph_[id].shape, per_member});
+    const bool constant = kind != ArrayKind::kResult && !per_member && extents_.IsConstant(id);
+    return plan_.arrays.Add(
+        {kind, index, graph_[id].dtype, graph_[id].shape, per_member, false, constant});
   }
 
   ArrayId AddTemporary(NodeId id, bool per_member, bool combines = false) {
@@ -215,7 +220,7 @@ class Planner {
   int AddLaunch(absl::Span<const Root> roots, bool per_member) {
     Launch& launch = plan_.launches.emplace_back(Launch{.per_member = per_member});
     BuildNests(Lower(graph_, extents_, stored_, tuning_, roots, launch), tuning_, launch);
-    ChooseTiles(plan_.arrays, launch);
+    ChooseTiles(plan_.arrays, /*keeps_panels=*/!tuning_.blas, launch);
     Analyse(launch);
     for (const Root& root : roots) {
       launch.writes.push_back(root.array);
@@ -298,6 +303,7 @@ void Verify(const Plan& plan) {
         TW_CHECK(std::ranges::count_if(nest, [](const Loop* loop) { return loop->lanes > 1; }) < 2);
         launch.terms.Walk(body.Operands(), [&](TermId id) {
           TW_CHECK(launch.terms[id].kind != TermKind::kReduce);
+          TW_CHECK(launch.terms[id].kind != TermKind::kFlattened);
           TW_CHECK(bound.Includes(launch.terms[id].free));
           return true;
         });

@@ -46,7 +46,7 @@ struct Tuning {
   int histogram_copies = 1;
   // Whether matrix products are planned for register tiles.
   bool tiles = false;
-  // Whether the large ones are left for a BLAS, as products.h says. No constant is then packed.
+  // Whether the large ones are left for a BLAS, as products.h says. No panels are then kept.
   bool blas = false;
   // Whether those of float32 round their operands to bfloat16.
   bool bfloat16 = false;
@@ -64,7 +64,7 @@ struct Array {
   bool per_member = false;
   // An input that is a number, and so is in no device's memory.
   bool number = false;
-  // An input that is the same in every call.
+  // An input or a temporary that is the same in every call.
   bool constant = false;
 };
 using ArrayId = Id<Array>;
@@ -229,6 +229,8 @@ struct Launch {
   bool has_tiles = false;
   // Whether all that it does is a product that is meant for a BLAS.
   bool for_blas = false;
+  // Whether it writes only constants, and so runs in the first call alone.
+  bool constant = false;
   // What it takes for the members, if not the batch's. Their lengths are then its only domain.
   std::optional<PackedParts> parts;
 

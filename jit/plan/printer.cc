@@ -153,6 +153,7 @@ std::string ToString(const Plan& plan) {
     }
     for (int launch : phase.launches) {
       print(launch, plan.launches[launch].parts        ? "for each part of the packed rows"
+                    : plan.launches[launch].constant   ? "in the first call"
                     : plan.launches[launch].per_member ? "for each member"
                                                        : "once");
     }

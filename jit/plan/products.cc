@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensorwise/jit/plan/grouping.h"
+#include "tensorwise/jit/plan/length_formula.h"
 #include "tensorwise/jit/scratch.h"
 
 namespace tensorwise::jit {
@@ -34,6 +35,23 @@ int64_t Times(int64_t count, Dim dim) {
   return SaturatingProduct(count, dim.symbol ? INT64_MAX : dim.fixed);
 }
 
+// Whether each ragged extent follows from another axis of one argument, as an image's do.
+bool IsLikeAnArgument(const Graph& graph, const ops::Dims& shape) {
+  std::vector<InputAxis> used;
+  for (Dim dim : shape) {
+    if (!dim.symbol) continue;
+    const ops::Symbol& symbol = graph.symbols[dim.symbol];
+    const auto formula = symbol.node ? FindLengthFormula(graph, symbol.node) : std::nullopt;
+    if (symbol.input < 0 && (!formula || formula->sources.size() != 1 || symbol.vast)) return false;
+    const InputAxis axis = formula ? formula->sources[0] : AxisOfSymbol(graph, dim.symbol);
+    for (const InputAxis& other : used) {
+      if (other.input != axis.input || other.ragged_before == axis.ragged_before) return false;
+    }
+    used.push_back(axis);
+  }
+  return true;
+}
+
 // Whether computing a node's elements, from what is stored, takes a reduction.
 bool Reduces(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
   std::vector<bool> inside(id.index + 1);
@@ -47,7 +65,8 @@ bool Reduces(const Graph& graph, NodeId id, const std::vector<bool>& cuts) {
   return false;
 }
 
-// For each node that a result needs, the last one that all its uses reach through maps alone.
+// For each node that a result needs, the last one that all its uses reach through maps and
+// permutations alone.
 std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combined) {
   std::vector<NodeId> roots;
   roots.reserve(graph.outputs.size() + graph.keeps.size());
@@ -62,12 +81,23 @@ std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combin
     if (!sinks[id.index]) sinks[id.index] = id;
     for (NodeId operand : graph[id].operands) {
       NodeId& sink = sinks[operand.index];
-      const bool flows = graph[id].kind == NodeKind::kMap && (!sink || sink == sinks[id.index]);
+      const bool flows = (graph[id].kind == NodeKind::kMap || IsPermutation(graph, graph[id])) &&
+                         (!sink || sink == sinks[id.index]);
       sink = flows ? sinks[id.index] : operand;
       if (!graph[id].CombinesMembers()) only_combined[operand.index] = false;
     }
   }
   return sinks;
+}
+
+// What an operand takes overlapping windows of, and so reads many times over. None if it does not.
+NodeId WindowedSource(const Graph& graph, NodeId id) {
+  while (graph[id].kind == NodeKind::kView || graph[id].kind == NodeKind::kReshape)
+    id = graph[id].operands[0];
+  const Node& node = graph[id];
+  const bool slides = node.kind == NodeKind::kGather && node.shape.size() > node.axes.size() &&
+                      graph[node.operands[1]].kind == NodeKind::kMap;
+  return slides ? node.operands[0] : NodeId();
 }
 
 // Has what a product's operand views stored, unless it is in memory anyway.
@@ -86,7 +116,15 @@ bool RunsAlong(const Node& operand, int axis) {
 bool IsVast(const Graph& graph, const Node& node) {
   int ragged = 0;
   for (Dim dim : node.shape) ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
-  return ragged > 1;
+  return ragged > 1 && !IsLikeAnArgument(graph, node.shape);
+}
+
+bool IsPermutation(const Graph& graph, const Node& node) {
+  if (node.kind != NodeKind::kView) return false;
+  for (int axis : AllAxes(node)) {
+    if (!node.shape[axis].IsOne() && !RunsAlong(node, axis)) return false;
+  }
+  return node.shape.size() == graph[node.operands[0]].shape.size();
 }
 
 bool IsLargeForBlas(int64_t height, int64_t width) {
@@ -101,14 +139,14 @@ std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& nod
   kept.erase(
       std::ranges::remove_if(kept, [&](int axis) { return terms.shape[axis].IsOne(); }).begin(),
       kept.end());
-  if (kept.empty() || terms.kind != NodeKind::kMap || terms.op != Op::kMultiply)
-    return std::nullopt;
+  if (kept.empty()) return std::nullopt;
   const int side = RunsAlong(graph[terms.operands[1]], kept.back()) ? 1 : 0;
   const Node& a = graph[terms.operands[1 - side]];
   const Node& b = graph[terms.operands[side]];
   const bool has_rows = std::ranges::any_of(kept, [&](int axis) { return !RunsAlong(b, axis); }) ||
                         (DiffersByMember(graph, a) && !DiffersByMember(graph, b));
-  if (RunsAlong(a, kept.back()) || !has_rows) return std::nullopt;
+  const bool bits = terms.op == Op::kDotBits;
+  if (RunsAlong(a, kept.back()) || !has_rows || (bits && side == 0)) return std::nullopt;
 
   int64_t width = 1;
   int64_t depth = 1;
@@ -116,13 +154,14 @@ std::optional<MatrixProduct> AsMatrixProduct(const Graph& graph, const Node& nod
     width = Times(width, terms.shape[*axis]);
   }
   for (int axis : node.axes) depth = Times(depth, terms.shape[axis]);
-  return MatrixProduct{side, kept.back(),
-                       IsFloat(node.dtype) && std::min(width, depth) > kMostUnrolled};
+  return MatrixProduct{
+      side, kept.back(),
+      width > kMostUnrolled && (bits || (IsFloat(node.dtype) && depth > kMostUnrolled))};
 }
 
 bool SuitsBlas(const Graph& graph, const Node& node) {
   const std::optional<MatrixProduct> product = AsMatrixProduct(graph, node);
-  if (!product || !product->tiled) return false;
+  if (!product || !product->tiled || !IsFloat(node.dtype)) return false;
   const Node& terms = graph[node.operands[0]];
   const Node& a = graph[terms.operands[1 - product->b]];
   const Node& b = graph[terms.operands[product->b]];
@@ -139,10 +178,10 @@ bool SuitsBlas(const Graph& graph, const Node& node) {
     }
   }
   return DiffersByMember(graph, a) && !DiffersByMember(graph, b) && !IsVast(graph, node) &&
-         IsLargeForBlas(depth, width);
+         !WindowedSource(graph, terms.operands[1 - product->b]) && IsLargeForBlas(depth, width);
 }
 
-std::vector<bool> FindCuts(const Graph& graph, bool blas) {
+std::vector<bool> FindCuts(const Graph& graph, const std::vector<bool>& constants, bool blas) {
   std::vector<bool> cuts(graph.nodes.size());
   if (std::ranges::none_of(graph.nodes, &Node::IsProduct)) return cuts;
   std::vector<bool> only_combined;
@@ -156,13 +195,24 @@ std::vector<bool> FindCuts(const Graph& graph, bool blas) {
     }
     if (!sink || !product) continue;
     const bool is_vast = IsVast(graph, graph[sink]);
+    for (NodeId operand : graph[graph[id].operands[0]].operands) {
+      const NodeId image = WindowedSource(graph, operand);
+      if (image && !IsStored(graph, image, cuts) && !IsVast(graph, graph[image]))
+        cuts[image.index] = true;
+    }
     // Lanes cannot run along columns that each need a reduction. Vast products may be transposed.
     for (int side = 0; side < 2 && product->tiled; ++side) {
       const NodeId operand = graph[graph[id].operands[0]].operands[side];
-      const NodeId source =
-          graph[operand].kind == NodeKind::kView ? graph[operand].operands[0] : operand;
+      NodeId source = graph[operand].kind == NodeKind::kView ? graph[operand].operands[0] : operand;
+      // Nor can they through a reshape of what is not in memory, as filters in another order are.
+      const bool reshapes = side == product->b && graph[source].kind == NodeKind::kReshape &&
+                            !graph[source].per_member;
+      if (reshapes) source = graph[source].operands[0];
+      // Panels that are kept are packed only once.
+      const bool is_slow =
+          reshapes && (blas || !constants[source.index]) && !IsStored(graph, source, cuts);
       if ((side == product->b || is_vast) && !IsVast(graph, graph[source]) &&
-          Reduces(graph, source, cuts)) {
+          (is_slow || Reduces(graph, source, cuts))) {
         cuts[source.index] = true;
       }
     }

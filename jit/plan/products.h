@@ -29,6 +29,9 @@ bool RunsAlong(const ops::Node& operand, int axis);
 // Whether a node may be far larger than any argument.
 bool IsVast(const ops::Graph& graph, const ops::Node& node);
 
+// Whether it is a view that only puts the axes in another order.
+bool IsPermutation(const ops::Graph& graph, const ops::Node& node);
+
 // Whether a shared matrix is worth a BLAS.
 bool IsLargeForBlas(int64_t height, int64_t width);
 
@@ -40,6 +43,6 @@ bool SuitsBlas(const ops::Graph& graph, const ops::Node& node);
 
 // For each node, whether it is stored for its readers, as above. With `blas`, so is each product
 // that suits one, and so are its operands.
-std::vector<bool> FindCuts(const ops::Graph& graph, bool blas);
+std::vector<bool> FindCuts(const ops::Graph& graph, const std::vector<bool>& constants, bool blas);
 
 }  // namespace tensorwise::jit

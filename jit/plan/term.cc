@@ -13,11 +13,8 @@ namespace {
 constexpr int kGreatestCost = 1000;
 
 void NoteAddress(Term& term) {
-  Variables variables;
-  for (const auto& [index, stride] : term.address) {
-    if (index.variable) variables.push_back(index.variable);
-    term.per_member |= !stride.IsFixed();
-  }
+  Variables variables = VariablesIn(term.address);
+  for (const auto& [index, stride] : term.address) term.per_member |= !stride.IsFixed();
   term.free.Add(VariableSet(variables));
   if (term.kind != TermKind::kLoad || variables.size() < 2) return;
   term.fast.Add(variables.back());
@@ -26,6 +23,14 @@ void NoteAddress(Term& term) {
 }
 
 }  // namespace
+
+Variables VariablesIn(const Address& address) {
+  Variables variables;
+  for (const auto& [index, stride] : address) {
+    if (index.variable) variables.push_back(index.variable);
+  }
+  return variables;
+}
 
 Size operator*(Size a, const Size& b) {
   a.factor *= b.factor;
@@ -56,6 +61,12 @@ TermId Terms::Add(Term term) {
     const Term& offset = terms_[term.operands[0]];
     term.cost =
         kGatherCost + (offset.free == term.free ? std::max(offset.cost - kIndexCost, 0) : 0);
+  }
+  if (term.kind == TermKind::kFlattened) {
+    for (auto set : {&Term::free, &Term::scalar, &Term::fast, &Term::slow}) {
+      for (VariableId variable : VariablesIn(term.address)) (term.*set).Remove(variable);
+    }
+    term.free.Add(term.variable);
   }
   if (term.kind == TermKind::kReduce) {
     for (auto set : {&Term::free, &Term::scalar, &Term::fast, &Term::slow}) {

@@ -98,6 +98,8 @@ struct Index {
 // An element of a member: the sum of each index times its stride, outermost first.
 using Address = absl::InlinedVector<std::pair<Index, Size>, 2>;
 
+Variables VariablesIn(const Address& address);
+
 struct Buffer;
 using BufferId = Id<Buffer>;
 struct Term;
@@ -121,6 +123,8 @@ enum class TermKind : uint8_t {
   kMap,          // `op` on the operands.
   kCheck,        // As the graph's node, with message number `index`.
   kReduce,       // Combines the operand with `op` over `variable`. Planning replaces it by a loop.
+  kFlattened,    // The operand where `address` has the value of `variable`, as the address's own
+                 // variables run through theirs. Planning replaces it by a table.
   kReduced,      // What the planned reduction number `index` gave.
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 class Tiler {
  public:
-  Tiler(const IdVector<Array>& arrays, Launch& launch) : arrays_(arrays), launch_(launch) {}
+  Tiler(const IdVector<Array>& arrays, bool keeps_panels, Launch& launch)
+      : arrays_(arrays), keeps_panels_(keeps_panels), launch_(launch) {}
 
   void Run() {
     for (Stage& stage : launch_.stages) {
@@ -67,7 +68,8 @@ class Tiler {
       }
       (*rows)->tiling = Tiling::kRows;
     }
-    if (IsConstant(product.b, {columns.variable, product.depth.variable})) AddPanels(columns);
+    if (keeps_panels_ && IsConstant(product.b, {columns.variable, product.depth.variable}))
+      AddPanels(columns);
     return true;
   }
 
@@ -134,7 +136,9 @@ class Tiler {
   void AddPanels(Loop& columns) {
     const ProductNest product = NestOf(launch_, columns);
     const int64_t width = launch_.terms.ExtentOf(columns.variable).factor;
-    const Size padded{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel};
+    // Bits may be packed four to a byte.
+    const Size padded{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel *
+                      (product.op == Op::kDotBits ? 2 : 1)};
     columns.panels =
         launch_.buffers.Add({.storage = Storage::kConstant,
                              .dtype = launch_.terms[product.b].dtype,
@@ -176,6 +180,7 @@ class Tiler {
   }
 
   const IdVector<Array>& arrays_;
+  const bool keeps_panels_;
   Launch& launch_;
   std::vector<Loop*> nest_;
 };
@@ -185,7 +190,7 @@ class Tiler {
 ProductNest NestOf(const Launch& launch, const Loop& columns) {
   const Loop& depth = columns.body.loops[0];
   const Term& terms = launch.terms[depth.body.actions[0].value];
-  return {depth, terms.operands[0], terms.operands[1], columns.body.actions[0]};
+  return {depth, terms.op, terms.operands[0], terms.operands[1], columns.body.actions[0]};
 }
 
 bool HasTiles(const Loop& loop) {
@@ -204,6 +209,8 @@ std::vector<absl::Span<const Loop>> RunsOf(const Body& body) {
   return runs;
 }
 
-void ChooseTiles(const IdVector<Array>& arrays, Launch& launch) { Tiler(arrays, launch).Run(); }
+void ChooseTiles(const IdVector<Array>& arrays, bool keeps_panels, Launch& launch) {
+  Tiler(arrays, keeps_panels, launch).Run();
+}
 
 }  // namespace tensorwise::jit

@@ -16,6 +16,8 @@ namespace tensorwise::jit {
 // The parts of a column loop.
 struct ProductNest {
   const Loop& depth;
+  // kMultiply or kDotBits.
+  Op op;
   TermId a;
   TermId b;
   const Action& store;
@@ -31,6 +33,6 @@ std::vector<absl::Span<const Loop>> RunsOf(const Body& body);
 
 // Sets the `tiling` of loops, and adds the buffers that tiles need. A column loop that has no rows
 // becomes a plain one.
-void ChooseTiles(const IdVector<Array>& arrays, Launch& launch);
+void ChooseTiles(const IdVector<Array>& arrays, bool keeps_panels, Launch& launch);
 
 }  // namespace tensorwise::jit

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <vector>
 
 #include "tensorwise/jit/loop/frame.h"
+#include "tensorwise/jit/schedules/bit_tiles.h"
 #include "tensorwise/jit/schedules/prefetcher.h"
 
 namespace tensorwise::jit {
@@ -12,15 +14,6 @@ namespace {
 
 // For the last rows of a block. Fewer would wait for their own totals, and take as long.
 constexpr int kLowTileRows = 4;
-
-// With kTileRows, this fills three quarters of the target's vector registers.
-int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns) {
-  const int bytes = features.masking ? 256 : features.fused_multiply_add ? 64 : 32;
-  const int lanes = bytes / SizeOf(dtype);
-  if (!columns.IsFixedAtMost(lanes)) return lanes;
-  return static_cast<int>(
-      std::bit_ceil<uint64_t>(std::max<int64_t>(columns.factor, std::min(lanes, kLanes))));
-}
 
 // Of a square, by exchanging ever larger blocks across the diagonal.
 void Transpose(LoopBuilder& builder, std::vector<Register>& rows) {
@@ -47,11 +40,16 @@ class TileWriter {
         columns_(columns),
         product_(NestOf(launch, columns)),
         b_(launch.terms[product_.b]),
-        lanes_(PanelWidth(builder.features(), b_.dtype, launch.terms.ExtentOf(columns.variable))),
+        bits_(product_.op == Op::kDotBits
+                  ? std::optional(BitTiles(builder, launch.terms.ExtentOf(columns.variable)))
+                  : std::nullopt),
+        lanes_(bits_ ? bits_->lanes()
+                     : PanelWidth(builder.features(), b_.dtype,
+                                  launch.terms.ExtentOf(columns.variable))),
         width_(cursor_.Extent(launch.terms.ExtentOf(columns.variable))),
         depth_(cursor_.Extent(launch.terms.ExtentOf(product_.depth.variable))),
         stride_(columns.pairs ? 2 : 1),
-        slab_depth_(kSlabDepth * stride_),
+        slab_depth_(bits_ ? BitTiles::kSlabWords : kSlabDepth * stride_),
         a_(columns.pairs ? launch.terms[product_.a].operands[0] : product_.a) {}
 
   void Multiply(RowBlock rows) {
@@ -59,29 +57,22 @@ class TileWriter {
         columns_.shared_out ? builder_.Word(kFirstColumnWord) : builder_.Integer(0);
     const Register end =
         columns_.shared_out ? AtMost(width_, builder_.Word(kEndColumnWord)) : width_;
-    ForSlabsOfPanels(begin, end, [&](Slab slab) {
-      if (!columns_.panels) Pack(slab);
-      slab.panel.after = builder_.Fence();
-      auto tile = [&](Register first, int height) {
-        // The last row stands in for any that the tile lacks.
-        std::vector<Register> places = {first};
-        for (int row = 1; row < height; ++row)
-          places.push_back(AtMost(first + row, rows.count - 1));
-        Store(slab, rows, places, Tile(slab, rows, places));
-      };
-      const Register done = builder_.Local(builder_.Integer(0));
-      builder_.Loop(builder_.Integer(0), rows.count - kLowTileRows, kTileRows, [&](Register first) {
-        if (columns_.panels) FetchNextPanel(slab, first);
-        tile(first, kTileRows);
-        builder_.Write(done, first + kTileRows);
-      });
-      const Register first = builder_.Read(done);
-      builder_.If(first < rows.count, [&] { tile(first, kLowTileRows); });
+    ForSlabs([&](Register step, Register steps) {
+      if (bits_) {
+        bits_->TakeRows(rows.count, steps, [&](Register row, Register first, Across across) {
+          rows.go_to(row);
+          across.variable = product_.depth.variable;
+          return Elements(a_, begin, step + first, across);
+        });
+      }
+      ForPanels(step, steps, begin, end, [&](const Slab& slab) { MultiplyPanel(slab, rows); });
     });
   }
 
   void PackAll() {
-    ForSlabsOfPanels(builder_.Integer(0), width_, [&](const Slab& slab) { Pack(slab); });
+    ForSlabs([&](Register step, Register steps) {
+      ForPanels(step, steps, builder_.Integer(0), width_, [&](const Slab& slab) { Pack(slab); });
+    });
   }
 
  private:
@@ -93,22 +84,51 @@ class TileWriter {
     Memory panel;
   };
 
-  void ForSlabsOfPanels(Register begin, Register end, absl::FunctionRef<void(const Slab&)> visit) {
+  void ForSlabs(absl::FunctionRef<void(Register step, Register steps)> visit) {
     // With nothing to sum, one empty slab stores the zeros.
     const Register last = Select(depth_ < 1, builder_.Integer(1), depth_);
-    builder_.Loop(builder_.Integer(0), last, slab_depth_, [&](Register step) {
-      const Register steps = AtMost(depth_ - step, slab_depth_);
-      builder_.Loop(begin, end, lanes_, [&](Register column) {
-        Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
-        if (columns_.panels) {
-          // In the order in which they are read.
-          const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
-          panel.base = cursor_.MemoryOf(columns_.panels).base +
-                       (PanelRows(step) * padded + column * PanelRows(steps)) * SizeOf(b_.dtype);
-        }
-        visit({column, step, steps, panel});
-      });
+    builder_.Loop(builder_.Integer(0), last, slab_depth_,
+                  [&](Register step) { visit(step, AtMost(depth_ - step, slab_depth_)); });
+  }
+
+  void ForPanels(Register step, Register steps, Register begin, Register end,
+                 absl::FunctionRef<void(const Slab&)> visit) {
+    builder_.Loop(begin, end, lanes_, [&](Register column) {
+      Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
+      if (columns_.panels) {
+        // In the order in which they are read.
+        const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
+        panel.base = cursor_.MemoryOf(columns_.panels).base +
+                     (PanelRows(step) * padded + column * PanelRows(steps)) *
+                         (bits_ ? bits_->word_bytes() : SizeOf(b_.dtype));
+      }
+      visit({column, step, steps, panel});
     });
+  }
+
+  void MultiplyPanel(Slab slab, RowBlock rows) {
+    if (!columns_.panels) Pack(slab);
+    slab.panel.after = builder_.Fence();
+    auto tile = [&](Register first, int height) {
+      // The last row stands in for any that the tile lacks.
+      std::vector<Register> places = {first};
+      for (int row = 1; row < height; ++row) places.push_back(AtMost(first + row, rows.count - 1));
+      Store(slab, rows, places,
+            bits_ ? bits_->Tile(slab.panel, slab.steps, first, height) : Tile(slab, rows, places));
+    };
+    const Register done = builder_.Local(builder_.Integer(0));
+    builder_.Loop(builder_.Integer(0), rows.count - kLowTileRows, kTileRows, [&](Register first) {
+      if (columns_.panels && !bits_) FetchNextPanel(slab, first);
+      tile(first, kTileRows);
+      builder_.Write(done, first + kTileRows);
+    });
+    const Register first = builder_.Read(done);
+    builder_.If(first < rows.count, [&] { tile(first, kLowTileRows); });
+  }
+
+  void StoreInPanel(const Slab& slab, Register row, Register column, Register value) {
+    if (bits_) return bits_->StoreInPanel(slab.panel, row, column, value);
+    builder_.Store(slab.panel, row * lanes_ + column, value);
   }
 
   // How many rows of a panel so many steps take.
@@ -123,11 +143,11 @@ class TileWriter {
     return Exists(count) ? Select(1 < count, low | high, low) : low | high;
   }
 
-  Register ElementsOfB(Register column, Register step, Across across) {
+  Register Elements(TermId term, Register column, Register step, Across across) {
     cursor_.SetVariable(columns_.variable, column);
     cursor_.SetVariable(product_.depth.variable, step);
     cursor_.SetAcross(across);
-    const Register elements = builder_.Splat(nest_.EvaluateAfresh(product_.b), across.lanes);
+    const Register elements = builder_.Splat(nest_.EvaluateAfresh(term), across.lanes);
     cursor_.SetAcross({});
     return elements;
   }
@@ -139,9 +159,10 @@ class TileWriter {
       return builder_.Loop(builder_.Integer(0), PanelRows(slab.steps), 1, [&](Register row) {
         const Register first = slab.step + row * stride_;
         auto step = [&](int k) {
-          return ElementsOfB(slab.column, k == 0 ? first : AtMost(first + k, depth_ - 1), across);
+          return Elements(product_.b, slab.column, k == 0 ? first : AtMost(first + k, depth_ - 1),
+                          across);
         };
-        builder_.Store(slab.panel, row * lanes_, PanelRow(step, depth_ - first));
+        StoreInPanel(slab, row, builder_.Integer(0), PanelRow(step, depth_ - first));
       });
     }
     // The summed axis is the one that lies together, as in `W.T`.
@@ -150,14 +171,14 @@ class TileWriter {
       std::vector<Register> lines;
       for (int k = 0; k < side; ++k) {
         const Register at = AtMost(slab.column + column + k, width_ - 1);
-        lines.push_back(ElementsOfB(at, slab.step + step, {down, side, active}));
+        lines.push_back(Elements(product_.b, at, slab.step + step, {down, side, active}));
       }
       Transpose(builder_, lines);
       for (int k = 0; k < side; k += stride_) {
         builder_.If(Exists(active) ? k < active : builder_.Constant({DType::kBool, 1}), [&] {
           const Register row = PanelRow([&](int next) { return lines[k + next]; },
                                         Exists(active) ? active - k : active);
-          builder_.Store(slab.panel, (PanelRows(step) + k / stride_) * lanes_ + column, row);
+          StoreInPanel(slab, PanelRows(step) + k / stride_, column, row);
         });
       }
     };
@@ -245,6 +266,7 @@ class TileWriter {
   const Loop& columns_;
   const ProductNest product_;
   const Term& b_;
+  std::optional<BitTiles> bits_;
   const int lanes_;
   const Register width_;
   const Register depth_;
@@ -255,6 +277,14 @@ class TileWriter {
 };
 
 }  // namespace
+
+int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns) {
+  const int bytes = features.masking ? 256 : features.fused_multiply_add ? 64 : 32;
+  const int lanes = bytes / SizeOf(dtype);
+  if (!columns.IsFixedAtMost(lanes)) return lanes;
+  return static_cast<int>(
+      std::bit_ceil<uint64_t>(std::max<int64_t>(columns.factor, std::min(lanes, kLanes))));
+}
 
 void WriteTiles(LoopBuilder& builder, NestEmitter& nest, const Launch& launch, const Loop& columns,
                 RowBlock rows) {

@@ -19,8 +19,11 @@ namespace tensorwise::jit {
 
 inline constexpr int kTileRows = 6;
 inline constexpr int64_t kSlabDepth = 256;
-// The scratch that a slab of a panel takes at most.
-inline constexpr int64_t kPanelBytes = kSlabDepth * kWidestPanel * sizeof(float);
+// The scratch that a slab of a panel takes at most, with the rows of bit_tiles.h.
+inline constexpr int64_t kPanelBytes = 2 * kSlabDepth * kWidestPanel * sizeof(float);
+
+// With kTileRows, this fills three quarters of the target's vector registers.
+int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns);
 
 struct RowBlock {
   // At least 1.

@@ -96,6 +96,13 @@ uint64_t OnIntegers(Op op, int width, T a, T b) {
   // clang-format on
 }
 
+int32_t DotOfBits(uint64_t a, uint64_t b) {
+  auto value = [](uint64_t signs) { return (signs & 1) != 0 ? -1 : 1; };
+  int32_t sum = 0;
+  for (int k = 0; k < 32; ++k) sum += (a >> (32 + k) & 1) != 0 ? value(a >> k) * value(b >> k) : 0;
+  return sum;
+}
+
 template <std::floating_point T>
 T Modulo(T a, T b) {
   const T remainder = std::fmod(a, b);
@@ -217,6 +224,7 @@ Literal OnElements(Op op, absl::Span<const Literal> operands) {
 Literal Evaluate(Op op, DType result, absl::Span<const Literal> operands) {
   if (op == Op::kSelect) return operands[operands[0].bits != 0 ? 1 : 2];
   if (op == Op::kBitcast) return {result, operands[0].bits};
+  if (op == Op::kDotBits) return LiteralOf(DotOfBits(operands[0].bits, operands[1].bits));
   return VisitDType(operands[0].dtype, [&]<typename T>(T) -> Literal {
     if (op == Op::kCast || op == Op::kConvert) {
       const T value = ElementOf<T>(operands[0]);

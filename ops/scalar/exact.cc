@@ -114,6 +114,12 @@ Scalar ShiftRight(Scalar x, Scalar count) {
   return x >> Bitcast(AtMost(Bits(count), Width(x) - 1), x.dtype);
 }
 
+Scalar DotBits(Scalar a, Scalar b) {
+  const Scalar present = Convert(a >> 32, b.dtype);
+  const Scalar differing = Apply(Op::kPopCount, {(Convert(a, b.dtype) ^ b) & present});
+  return Convert(Apply(Op::kPopCount, {present}) - differing * 2, DType::kInt32);
+}
+
 Scalar CopySign(Scalar magnitude, Scalar sign) {
   return Bitcast(Bits(FloatAbs(magnitude)) | SignBit(sign), magnitude.dtype);
 }

@@ -21,6 +21,7 @@ Scalar FloorDivide(Scalar a, Scalar b);
 Scalar Modulo(Scalar a, Scalar b);
 Scalar ShiftLeft(Scalar x, Scalar count);
 Scalar ShiftRight(Scalar x, Scalar count);
+Scalar DotBits(Scalar a, Scalar b);
 Scalar CopySign(Scalar magnitude, Scalar sign);
 
 // exponential.cc

@@ -61,6 +61,7 @@ constexpr Row kRows[] = {
     {Op::kPower, "power", 70, scalar::Power},
     {Op::kShiftLeft, "shift_left", 3, scalar::ShiftLeft},
     {Op::kShiftRight, "shift_right", 2, scalar::ShiftRight},
+    {Op::kDotBits, "dot_bits", 6, scalar::DotBits},
     {Op::kCopySign, "copysign", 3, scalar::CopySign},
     {Op::kCbrt, "cbrt", 35, scalar::Cbrt},
     {Op::kExp, "exp", 12, scalar::Exp},

@@ -55,6 +55,9 @@ enum class Op : uint8_t {
   kPower,  // A negative integer exponent gives any value: the caller checks for it.
   kShiftLeft,
   kShiftRight,
+  kDotBits,  // The int32 dot product of 32 values that are -1, 0 or 1 with 32 that are -1 or 1. The
+             // uint64 has bits for those that are -1, and above them for those that are not 0. The
+             // uint32 has bits for those that are -1.
   kCopySign,  // Floats, from here on.
   kCbrt,
   kExp,
@@ -112,6 +115,9 @@ struct ScalarFeatures {
   bool half_conversion = false;
   // Whether leaving lanes out of an operation costs nothing.
   bool masking = false;
+  // For vectors: counting each lane's bits, and looking each byte up in a table of 16.
+  bool vector_popcount = false;
+  bool byte_lookup = false;
 };
 
 class ScalarBuilder;

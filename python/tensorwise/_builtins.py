@@ -36,6 +36,7 @@ def _reduction(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> None: .
 def _spread(x: _Any, axis: _Any = None, *, ddof: _Any = 0, keepdims: _Any = False) -> None: ...
 def _any_axis(x: _Any, axis: _Any = None) -> None: ...
 def _last_axis(x: _Any, axis: _Any = -1) -> None: ...
+def _pooling(x: _Any, k: _Any, stride: _Any = None, padding: _Any = 0) -> None: ...
 
 
 # Shape
@@ -138,6 +139,17 @@ einsum = _define(
     lambda subscripts, *operands, optimize=True: ...,
     "A sum of products over labelled axes. `optimize` is ignored: the order is always searched.",
 )
+
+# Images and low bits
+conv2d = _define(
+    "conv2d",
+    lambda x, w, stride=1, padding=0: ...,
+    "Of an image `[C, H, W]` and filters `[F, C, h, w]`, as in PyTorch.",
+)
+max_pool2d = _define("max_pool2d", _pooling, "The greatest of each window of an image.")
+avg_pool2d = _define("avg_pool2d", _pooling, "The mean of each window, counting the padding.")
+ternary = _define("ternary", lambda x, t: ..., "1 above `t`, -1 below `-t`, else 0.")
+binary = _define("binary", lambda x, t: ..., "-1 below `t`, else 1.")
 
 # Layout
 transpose = _define("transpose", lambda x, axes=None: ..., "The axes in that order, or reversed.")

@@ -25,6 +25,7 @@ const tensorwise::emulator::Hooks* emulator_hooks;
 
 #define memcpy __builtin_memcpy
 #define __ffs __builtin_ffs
+#define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 
 extern "C" {

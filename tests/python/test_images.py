@@ -1,0 +1,93 @@
+"""Convolution, pooling and low-bit products. TENSORWISE_RANDOM_EXAMPLES asks for more seeds."""
+
+import os
+
+import images
+import numpy as np
+import pytest
+
+import tensorwise as tw
+
+SEEDS = range(int(os.environ.get("TENSORWISE_RANDOM_EXAMPLES", 20)))
+
+
+@pytest.mark.parametrize("mode", images.MODES)
+@pytest.mark.parametrize("number", range(len(images.SHAPES)))
+def test_listed_convolutions_are_exact(number, mode):
+    turn = number + list(images.MODES).index(mode)
+    images.check_convolution(images.SHAPES[number], mode, "cpu", last=turn % 2, bound=turn % 3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_convolutions_are_exact(seed):
+    images.check_random_convolution(seed, "cpu")
+
+
+@pytest.mark.parametrize("bound", [False, True])
+def test_popcount_tiles_are_exact_too(bound):
+    shape = (300, 5, 7, 20, (3, 3), 1, 1)
+    images.check_convolution(shape, "tnn", "cpu", bound=bound, cpu_target="sse2")
+
+
+@pytest.mark.parametrize("mode", ["tnn", "bnn"])
+def test_quantised_products_are_exact(mode):
+    images.check_products(mode, "cpu")
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_pooling(seed):
+    images.check_pooling(seed, "cpu")
+
+
+def test_counts_cannot_overflow_their_bytes():
+    x, w = tw.nested([-np.ones((4096, 3, 3), np.float32)]), np.ones((16, 4096, 3, 3), np.float32)
+    result = tw.eval("conv2d(binary(x, 0), ternary(w, 0.5))", x=x, w=w)
+    assert result.tolist() == [[[[-4096 * 9]]] * 16]
+
+
+def test_levels():
+    x = np.array([-2, -1, -0.0, 1, 2, np.nan], np.float16)
+    ternary, binary, of_integers = tw.eval("ternary(x, 1), binary(x, 1), ternary(n, 0)", x=x, n=-3)
+    np.testing.assert_array_equal(ternary, np.float16([-1, 0, 0, 0, 1, 0]), strict=True)
+    np.testing.assert_array_equal(binary, np.float16([-1, -1, -1, 1, 1, 1]), strict=True)
+    np.testing.assert_array_equal(of_integers, np.float64(-1), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        ("conv2d(x, w[:, :2])", "the image has 3 channels but the filters have 2"),
+        ("conv2d(c, w)", "member 1: c has length 2"),
+        (
+            "conv2d(x, w)",
+            "member 1: the kernel's height of 3 is larger than the image's height of 2",
+        ),
+        ("conv2d(x, w, 1, (1, 0))", "member 2: the kernel's width of 3 .* width of 0"),
+        ("conv2d(ternary(x, 0), binary(w, 0), 1, 1)", "member 2: .* with its padding of 1"),
+        ("conv2d(w[0, :, :2], w)", "the kernel's height of 3 is larger"),
+        ("max_pool2d(x, 3)", "member 1: the kernel's height of 3"),
+        ("avg_pool2d(x, 3, 1, 2)", "a padding of 2 is more than half of a window of 3"),
+        ("conv2d(x[0], w)", r"an image must have the axes \[channels, height, width\]"),
+        ("conv2d(x, w[0])", r"filters must have the axes \[filters, channels, height, width\]"),
+        ("conv2d(x, x[None])", "with a fixed height and width"),
+        ("conv2d(x, w, 0)", "stride must be from 1 to 32768, not 0"),
+        ("conv2d(x, w, 1, -1)", "padding must be from 0 to 32768, not -1"),
+        ("conv2d(x, w, (1, 1, 1))", "stride must be an integer or a pair"),
+        ("conv2d(x > 0, w > 0)", "conv2d needs numbers, not bools"),
+    ],
+)
+def test_refusals(program, message):
+    arguments = {
+        "x": tw.nested([np.ones((3, 4, 4)), np.ones((3, 2, 4)), np.ones((3, 4, 0))]),
+        "c": tw.nested([np.ones((3, 4, 4)), np.ones((2, 4, 4))]),
+        "w": np.ones((2, 3, 3, 3)),
+    }
+    f = tw.compile(program)
+    with pytest.raises(ValueError, match=message):
+        f(**{name: arguments[name] for name in f.parameters})
+
+
+def test_a_branch_may_leave_out_small_images():
+    x = tw.nested([np.ones((1, 3, 4)), np.ones((1, 1, 1)), np.ones((1, 0, 4))])
+    program = "sum(conv2d(x, w, 1, (1, 0))) if x.shape[1] > 2 else -1"
+    assert tw.eval(program, x=x, w=np.ones((9, 1, 3, 3))).tolist() == [9 * 2 * 21, -1, -1]
