@@ -109,6 +109,10 @@ class Packer {
     const bool whole = !extent.symbol && extent.fixed % kWordBits == 0;
     const Formula length = ExtentOf(builder_, extent);
     shape[place_] = builder_.DimOf((length + (kWordBits - 1)) / kWordBits, "an axis of bits");
+    if (whole && (LevelsOf(builder_, node_) & ~wanted) == 0) {
+      const NodeId all = builder_.Constant(Literal::Highest(DType::kUInt32));
+      return {&builder_, builder_.BroadcastTo(all, shape)};
+    }
     const int last = static_cast<int>(shape.size());
     shape.push_back(Dim::Fixed(kWordBits));
     const Formula bit = PositionsAlong(builder_, shape, last);

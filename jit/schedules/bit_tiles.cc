@@ -17,7 +17,7 @@ using ops::scalar::operator/;
 constexpr int kTableBytes = 16;
 constexpr int kLookupsInWord = 8;
 // A byte holds the counts of 63 lookups.
-constexpr int64_t kWordsInRun = 6;
+constexpr int64_t kWordsInRun = 7;
 constexpr int kLookupsInTurn = 2;
 constexpr int kWordsTakenTogether = 8;
 
@@ -25,8 +25,8 @@ constexpr int kWordsTakenTogether = 8;
 // for each word its two halves, or the offsets of its eight tables.
 constexpr int64_t kRowsStart = BitTiles::kSlabWords * kWidestPanel * kLookupsInWord;
 constexpr int64_t kRowHeadBytes = 64;
-constexpr int64_t kRowBytes = kRowHeadBytes + 16 * (BitTiles::kSlabWords + 4);
-static_assert((BitTiles::kSlabWords + 4) % kWordsTakenTogether == 0);
+constexpr int64_t kRowBytes = kRowHeadBytes + 16 * BitTiles::kSlabWords;
+static_assert(BitTiles::kSlabWords % kWordsTakenTogether == 0);
 static_assert(kRowsStart + (kMostTileRows + kTileRows) * kRowBytes <= kPanelBytes);
 
 constexpr auto kBitTables = [] {

@@ -26,8 +26,8 @@ const uint8_t* BitTables();
 
 class BitTiles {
  public:
-  // So many words make a slab. It divides those of 3 by 3 filters on 128 channels or more.
-  static constexpr int64_t kSlabWords = 36;
+  // So many words make a slab: whole vectors of them, and a panel that fits the first cache.
+  static constexpr int64_t kSlabWords = 40;
 
   BitTiles(LoopBuilder& builder, const Size& columns);
 
