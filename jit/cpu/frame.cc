@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tensorwise/jit/schedules/bit_tiles.h"
 #include "tensorwise/jit/schedules/prefetcher.h"
 #include "tensorwise/jit/schedules/tiles.h"
 
@@ -68,7 +67,6 @@ int64_t Frame::BytesOf(const BufferCode& buffer) const {
   words_[kFirstColumnWord] = 0;
   words_[kEndColumnWord] = INT64_MAX;
   Point(kPanelWord, Take(kPanelBytes));
-  Point(kBitTablesWord, BitTables());
   for (const BufferCode& buffer : code_.loop_scratch) {
     Point(buffer.word, Take(SaturatingProduct(padded(buffer), buffer.for_each_row ? rows : 1)));
   }

@@ -28,8 +28,6 @@ enum FrameWord : int {
   // The most rows in a block of tiles, and the address of scratch for a panel.
   kTileRowsWord,
   kPanelWord,
-  // The address of BitTables().
-  kBitTablesWord,
   // The part to run of the loops that are shared out, from a multiple of kWidestPanel.
   kFirstColumnWord,
   kEndColumnWord,

@@ -62,6 +62,7 @@ class LaunchPrinter {
     if (buffer.home) return fmt::format("scratch for a block, or in b{}", buffer.home.index);
     if (buffer.storage == Storage::kBlock) return "scratch for a block";
     if (buffer.storage == Storage::kLoop) return "scratch for a loop";
+    if (buffer.storage == Storage::kConstant) return "panels, kept";
     return (buffer.storage == Storage::kPartial ? "partial of " : "") + Name(plan_, buffer.array);
   }
 

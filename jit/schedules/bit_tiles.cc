@@ -1,7 +1,6 @@
 #include "tensorwise/jit/schedules/bit_tiles.h"
 
-#include <array>
-#include <bit>
+#include <algorithm>
 
 #include "tensorwise/jit/loop/fold.h"
 #include "tensorwise/jit/loop/frame.h"
@@ -10,37 +9,27 @@ namespace tensorwise::jit {
 namespace {
 
 using ops::scalar::operator<<;
-using ops::scalar::operator/;
 
-// A table has a byte for each four bits of `b`. There is one for each four of signs and of
-// presence.
 constexpr int kTableBytes = 16;
 constexpr int kLookupsInWord = 8;
-// A byte holds the counts of 63 lookups.
+// A nibble holds the counts of 3 lookups, and a byte those of 63.
+constexpr int kLookupsInNibble = 3;
 constexpr int64_t kWordsInRun = 7;
-constexpr int kLookupsInTurn = 2;
 constexpr int kWordsTakenTogether = 8;
-
-// The scratch holds a panel, and then the rows. A row has its count of what is present, and then
-// for each word its two halves, or the offsets of its eight tables.
-constexpr int64_t kRowsStart = BitTiles::kSlabWords * kWidestPanel * kLookupsInWord;
-constexpr int64_t kRowHeadBytes = 64;
-constexpr int64_t kRowBytes = kRowHeadBytes + 16 * BitTiles::kSlabWords;
 static_assert(BitTiles::kSlabWords % kWordsTakenTogether == 0);
-static_assert(kRowsStart + (kMostTileRows + kTileRows) * kRowBytes <= kPanelBytes);
 
-constexpr auto kBitTables = [] {
-  std::array<uint8_t, size_t{256} * kTableBytes> tables = {};
-  for (unsigned i = 0; i < tables.size(); ++i)
-    tables[i] = std::popcount((i ^ i >> 4) & i >> 8 & 15);
-  return tables;
-}();
+// The scratch holds a panel, one pair's words on their way to becoming tables, and then the pairs.
+// Before each are its rows' counts of what is present. A pair's word has four parts: its rows'
+// signs, and what they have present.
+constexpr int kPairParts = 4;
+constexpr int64_t kSpareStart = BitTiles::kSlabWords * kWidestPanel * kLookupsInWord;
+constexpr int64_t kPairsStart = kSpareStart + BitTiles::kSlabWords * kTableBytes + 64;
+constexpr int64_t kPairBytes = BitTiles::kSlabWords * kLookupsInWord * kTableBytes + 64;
+static_assert(kPairsStart + (BitTiles::kMostRows + kTileRows) / 2 * kPairBytes <= kPanelBytes);
 
 Register PopCount(Register words) { return ops::scalar::Apply(Op::kPopCount, {words}); }
 
 }  // namespace
-
-const uint8_t* BitTables() { return kBitTables.data(); }
 
 BitTiles::BitTiles(LoopBuilder& builder, const Size& columns)
     : builder_(builder),
@@ -49,113 +38,154 @@ BitTiles::BitTiles(LoopBuilder& builder, const Size& columns)
              : columns.IsFixedAtMost(kWidestPanel / 2) ? kWidestPanel / 2
                                                        : kWidestPanel) {}
 
-// Lookup `2q + h` of a word takes its nibble `q + 4h`.
+// A word's even nibbles come first, and then its odd ones.
 void BitTiles::StoreInPanel(Memory panel, Register step, Register column, Register words) const {
   if (!looks_up_) return builder_.Store(panel, step * lanes_ + column, words);
   panel.dtype = DType::kUInt8;
   for (int k = 0; k < kLookupsInWord; ++k) {
     builder_.Store(panel, (step * kLookupsInWord + k) * lanes_ + column,
-                   Convert((words >> (k / 2 * 4 + k % 2 * 16)) & 15, panel.dtype));
+                   Convert((words >> (k % 4 * 8 + k / 4 * 4)) & 15, panel.dtype));
   }
 }
 
-Memory BitTiles::Row(Register row, DType dtype) const {
-  return {dtype, builder_.Word(kPanelWord) + (row * kRowBytes + (kRowsStart + kRowHeadBytes)),
-          taken_};
+Memory BitTiles::Pair(Register row, DType dtype) const {
+  return {dtype, builder_.Word(kPanelWord) + (row * (kPairBytes / 2) + kPairsStart), taken_};
 }
 
-void BitTiles::TakeRows(Register count, Register steps,
-                        absl::FunctionRef<Register(Register, Register, Across)> words) {
-  constexpr int kTogether = kWordsTakenTogether;
-  const Register tiles = (count + (kTileRows - 1)) / builder_.Integer(kTileRows);
-  builder_.Loop(builder_.Integer(0), tiles * kTileRows, 1, [&](Register row) {
-    const Memory to = Row(row, DType::kUInt32);
-    const Register total = builder_.Local(builder_.Splat(builder_.Constant({to.dtype}), kTogether));
-    auto take = [&](Register step, Register active) {
-      // Those that are masked out are 0.
-      const Register both = words(AtMost(row, count - 1), step, {{}, kTogether, active});
-      const Register signs = Convert(both, to.dtype);
-      const Register present = Convert(both >> 32, to.dtype);
-      builder_.Write(total, builder_.Read(total) + PopCount(present));
-      std::vector<Register> parts = {signs, present};
-      if (looks_up_) {
-        parts.clear();
-        for (int shift = 0; shift < 16; shift += 4)
-          parts.push_back(((signs >> shift) & 0xf000f) << 4 | ((present >> shift) & 0xf000f) << 8);
-      }
-      const int each = static_cast<int>(parts.size());
-      const Register all = builder_.Concatenate(parts);
-      builder_.Store(to, step * each, builder_.Shuffle(all, all, each * kTogether, [&](int lane) {
-        return lane % each * kTogether + lane / each;
-      }));
-    };
-    const Register whole = steps & -kTogether;
-    builder_.Loop(builder_.Integer(0), whole, kTogether, [&](Register step) { take(step, {}); });
-    builder_.If(whole < steps, [&] { take(whole, steps - whole); });
-    builder_.Store(to, builder_.Integer(-1), FoldLanes(builder_, Op::kAdd, builder_.Read(total)));
+void BitTiles::TakeRows(Register count, Register steps, Words words) {
+  // The last tile may have more rows than are left.
+  builder_.Loop(builder_.Integer(0), looks_up_ ? count : count + 2, 2, [&](Register row) {
+    TakePair(row, count, steps, words);
+    if (looks_up_) MakeTables(row, steps);
   });
   taken_ = builder_.Fence();
 }
 
-std::vector<Register> BitTiles::Tile(Memory panel, Register steps, Register first,
-                                     int height) const {
+void BitTiles::TakePair(Register row, Register count, Register steps, Words words) const {
+  constexpr int kTogether = kWordsTakenTogether;
+  const Memory pair = Pair(row, DType::kUInt32);
+  const Memory to = looks_up_ ? Memory{pair.dtype, builder_.Word(kPanelWord) + kSpareStart} : pair;
+  const Register zeros = builder_.Splat(builder_.Constant({to.dtype}), kTogether);
+  const Register totals[] = {builder_.Local(zeros), builder_.Local(zeros)};
+  auto take = [&](Register step, Register active) {
+    std::vector<Register> parts(kPairParts);
+    for (const int k : {0, 1}) {
+      // Those that are masked out are 0.
+      const Register both = words(AtMost(row + k, count - 1), step, {{}, kTogether, active});
+      parts[k] = Convert(both, to.dtype);
+      parts[2 + k] = Convert(both >> 32, to.dtype);
+      builder_.Write(totals[k], builder_.Read(totals[k]) + PopCount(parts[2 + k]));
+    }
+    // For tables, a byte has a nibble of each row.
+    constexpr int kLow = 0x0f0f0f0f;
+    for (int k = 0; k < kPairParts && looks_up_; k += 2) {
+      const Register swapped = ((parts[k] >> 4) ^ parts[k + 1]) & kLow;
+      parts[k] = parts[k] ^ (swapped << 4);
+      parts[k + 1] = parts[k + 1] ^ swapped;
+    }
+    const Register all = builder_.Concatenate(parts);
+    builder_.Store(to, step * kPairParts,
+                   builder_.Shuffle(all, all, kPairParts * kTogether, [&](int lane) {
+                     return lane % kPairParts * kTogether + lane / kPairParts;
+                   }));
+  };
+  const Register whole = steps & -kTogether;
+  builder_.Loop(builder_.Integer(0), whole, kTogether, [&](Register step) { take(step, {}); });
+  builder_.If(whole < steps, [&] { take(whole, steps - whole); });
+  for (const int k : {0, 1}) {
+    builder_.Store(pair, builder_.Integer(k - 2),
+                   FoldLanes(builder_, Op::kAdd, builder_.Read(totals[k])));
+  }
+}
+
+void BitTiles::MakeTables(Register row, Register steps) const {
+  constexpr int kBytes = 2 * kTableBytes;
+  const Memory words{DType::kUInt8, builder_.Word(kPanelWord) + kSpareStart, builder_.Fence()};
+  const Register lanes = builder_.Iota(words.dtype, kBytes);
+  const Register b = (lanes & 15) * 0x11;
+  const Register counts = PopCount(builder_.Iota(words.dtype, kTableBytes));
+  builder_.Loop(builder_.Integer(0), steps, 1, [&](Register step) {
+    const Register word = builder_.Load(words, step * kTableBytes, kTableBytes);
+    for (int k = 0; k < kLookupsInWord; k += 2) {
+      auto spread = [&](int first) { return builder_.LookUpBytes(word, (lanes >> 4) + first); };
+      const Register flipped = spread(k) ^ b;
+      const Register differing = flipped & spread(kLookupsInWord + k);
+      const Register low = builder_.LookUpBytes(counts, differing & 15);
+      builder_.Store(Pair(row, words.dtype), (step * kLookupsInWord + k) * kTableBytes,
+                     low | builder_.LookUpBytes(counts << 4, differing >> 4));
+    }
+  });
+}
+
+std::vector<Register> BitTiles::Tile(Memory panel, Register steps, Register first, int rows) const {
   std::vector<Register> totals =
-      looks_up_ ? ByLookups(panel, steps, first, height) : ByPopcounts(panel, steps, first, height);
-  for (int row = 0; row < height; ++row) {
+      looks_up_ ? ByLookups(panel, steps, first, rows) : ByPopcounts(panel, steps, first, rows);
+  for (int row = 0; row < rows; ++row) {
     const Register differing = Convert(builder_.Read(totals[row]), DType::kInt32);
-    totals[row] = builder_.Load(Row(first + row, DType::kInt32), builder_.Integer(-1)) -
-                  (differing + differing);
+    const Register present =
+        builder_.Load(Pair(first + (row & -2), DType::kInt32), builder_.Integer(row % 2 - 2));
+    totals[row] = present - (differing + differing);
   }
   return totals;
 }
 
-// These two give a local for each row.
+// This and the next two give locals.
+std::vector<Register> BitTiles::Zeros(DType dtype, int count) const {
+  std::vector<Register> locals(count);
+  for (Register& local : locals)
+    local = builder_.Local(builder_.Splat(builder_.Constant({dtype}), lanes_));
+  return locals;
+}
+
 std::vector<Register> BitTiles::ByPopcounts(Memory panel, Register steps, Register first,
-                                            int height) const {
-  std::vector<Register> totals(height);
-  for (Register& total : totals)
-    total = builder_.Local(builder_.Splat(builder_.Constant({panel.dtype}), lanes_));
-  const Memory rows = Row(first, panel.dtype);
+                                            int rows) const {
+  std::vector<Register> totals = Zeros(panel.dtype, rows);
   builder_.Loop(builder_.Integer(0), steps, 1, [&](Register step) {
     const Register b = builder_.Load(panel, step * lanes_, lanes_);
-    for (int row = 0; row < height; ++row) {
-      auto half = [&](int k) { return builder_.Load(rows, step * 2 + (row * kRowBytes / 4 + k)); };
-      const Register differing = half(0) ^ b;
-      builder_.Write(totals[row], builder_.Read(totals[row]) + PopCount(differing & half(1)));
+    for (int row = 0; row < rows; ++row) {
+      auto part = [&](int k) {
+        return builder_.Load(Pair(first, panel.dtype),
+                             step * kPairParts + (row / 2 * kPairBytes / 4 + row % 2 + k));
+      };
+      const Register flipped = part(0) ^ b;
+      builder_.Write(totals[row], builder_.Read(totals[row]) + PopCount(flipped & part(2)));
     }
   });
   return totals;
 }
 
 std::vector<Register> BitTiles::ByLookups(Memory panel, Register steps, Register first,
-                                          int height) const {
-  auto zeros = [&](DType dtype) {
-    std::vector<Register> locals(height);
-    for (Register& local : locals)
-      local = builder_.Local(builder_.Splat(builder_.Constant({dtype}), lanes_));
-    return locals;
-  };
+                                          int rows) const {
   panel.dtype = DType::kUInt8;
-  const Memory offsets = Row(first, DType::kUInt16);
-  const Memory tables{DType::kUInt8, builder_.Word(kBitTablesWord)};
-  const std::vector<Register> totals = zeros(DType::kUInt16);
-  const Register lookups = steps * kLookupsInWord;
-  builder_.Loop(builder_.Integer(0), lookups, kWordsInRun * kLookupsInWord, [&](Register begin) {
-    const std::vector<Register> counts = zeros(DType::kUInt8);
-    const Register end = AtMost(lookups, begin + kWordsInRun * kLookupsInWord);
-    builder_.Loop(begin, end, kLookupsInTurn, [&](Register index) {
-      for (int k = 0; k < kLookupsInTurn; ++k) {
-        const Register b = builder_.Load(panel, (index + k) * lanes_, lanes_);
-        for (int row = 0; row < height; ++row) {
-          const Register offset = builder_.Load(offsets, index + (row * kRowBytes / 2 + k));
-          const Register table = builder_.Load(tables, Convert(offset, DType::kInt64), kTableBytes);
-          builder_.Write(counts[row], builder_.Read(counts[row]) + builder_.LookUpBytes(table, b));
+  const int pairs = rows / 2;
+  std::vector<Register> totals = Zeros(DType::kUInt16, rows);
+  auto add = [&](Register local, Register more) {
+    builder_.Write(local, builder_.Read(local) + Convert(more, local.dtype));
+  };
+  builder_.Loop(builder_.Integer(0), steps, kWordsInRun, [&](Register begin) {
+    // The sums of whole bytes wrap, and the high nibbles are then taken out of them.
+    const std::vector<Register> bytes = Zeros(panel.dtype, pairs);
+    const std::vector<Register> highs = Zeros(panel.dtype, pairs);
+    builder_.Loop(begin, AtMost(steps, begin + kWordsInRun), 1, [&](Register step) {
+      std::vector<Register> sums(pairs);
+      for (int k = 0; k < kLookupsInWord; ++k) {
+        const Register lookup = step * kLookupsInWord + k;
+        const Register b = builder_.Load(panel, lookup * lanes_, lanes_);
+        for (int pair = 0; pair < pairs; ++pair) {
+          const Register table = builder_.Load(
+              Pair(first, panel.dtype), lookup * kTableBytes + pair * kPairBytes, kTableBytes);
+          const Register counts = builder_.LookUpBytes(table, b);
+          sums[pair] = k % kLookupsInNibble == 0 ? counts : sums[pair] + counts;
+          if ((k + 1) % kLookupsInNibble != 0 && k + 1 < kLookupsInWord) continue;
+          add(bytes[pair], sums[pair]);
+          add(highs[pair], sums[pair] >> 4);
         }
       }
     });
-    for (int row = 0; row < height; ++row) {
-      const Register count = Convert(builder_.Read(counts[row]), DType::kUInt16);
-      builder_.Write(totals[row], builder_.Read(totals[row]) + count);
+    for (size_t pair = 0; pair < bytes.size(); ++pair) {
+      const Register high = builder_.Read(highs[pair]);
+      add(totals[2 * pair], builder_.Read(bytes[pair]) - (high << 4));
+      add(totals[2 * pair + 1], high);
     }
   });
   return totals;

@@ -12,8 +12,8 @@
 namespace tensorwise::jit {
 namespace {
 
-// For the last rows of a block. Fewer would wait for their own totals, and take as long.
-constexpr int kLowTileRows = 4;
+// For the last rows of a block. A lower tile would wait for its own totals, and take as long.
+constexpr int kRowsLessInLowTile = 2;
 
 // Of a square, by exchanging ever larger blocks across the diagonal.
 void Transpose(LoopBuilder& builder, std::vector<Register>& rows) {
@@ -53,19 +53,10 @@ class TileWriter {
         a_(columns.pairs ? launch.terms[product_.a].operands[0] : product_.a) {}
 
   void Multiply(RowBlock rows) {
-    const Register begin =
-        columns_.shared_out ? builder_.Word(kFirstColumnWord) : builder_.Integer(0);
-    const Register end =
-        columns_.shared_out ? AtMost(width_, builder_.Word(kEndColumnWord)) : width_;
-    ForSlabs([&](Register step, Register steps) {
-      if (bits_) {
-        bits_->TakeRows(rows.count, steps, [&](Register row, Register first, Across across) {
-          rows.go_to(row);
-          across.variable = product_.depth.variable;
-          return Elements(a_, begin, step + first, across);
-        });
-      }
-      ForPanels(step, steps, begin, end, [&](const Slab& slab) { MultiplyPanel(slab, rows); });
+    if (!bits_) return MultiplyRows(rows);
+    builder_.Loop(builder_.Integer(0), rows.count, BitTiles::kMostRows, [&](Register first) {
+      auto go_to = [&](Register place) { rows.go_to(first + place); };
+      MultiplyRows({AtMost(rows.count - first, BitTiles::kMostRows), go_to});
     });
   }
 
@@ -106,6 +97,23 @@ class TileWriter {
     });
   }
 
+  void MultiplyRows(RowBlock rows) {
+    const Register begin =
+        columns_.shared_out ? builder_.Word(kFirstColumnWord) : builder_.Integer(0);
+    const Register end =
+        columns_.shared_out ? AtMost(width_, builder_.Word(kEndColumnWord)) : width_;
+    ForSlabs([&](Register step, Register steps) {
+      if (bits_) {
+        bits_->TakeRows(rows.count, steps, [&](Register row, Register first, Across across) {
+          rows.go_to(row);
+          across.variable = product_.depth.variable;
+          return Elements(a_, begin, step + first, across);
+        });
+      }
+      ForPanels(step, steps, begin, end, [&](const Slab& slab) { MultiplyPanel(slab, rows); });
+    });
+  }
+
   void MultiplyPanel(Slab slab, RowBlock rows) {
     if (!columns_.panels) Pack(slab);
     slab.panel.after = builder_.Fence();
@@ -117,13 +125,15 @@ class TileWriter {
             bits_ ? bits_->Tile(slab.panel, slab.steps, first, height) : Tile(slab, rows, places));
     };
     const Register done = builder_.Local(builder_.Integer(0));
-    builder_.Loop(builder_.Integer(0), rows.count - kLowTileRows, kTileRows, [&](Register first) {
-      if (columns_.panels && !bits_) FetchNextPanel(slab, first);
-      tile(first, kTileRows);
-      builder_.Write(done, first + kTileRows);
-    });
+    const int height = bits_ ? bits_->height() : kTileRows;
+    builder_.Loop(builder_.Integer(0), rows.count - (height - kRowsLessInLowTile), height,
+                  [&](Register first) {
+                    if (columns_.panels && !bits_) FetchNextPanel(slab, first);
+                    tile(first, height);
+                    builder_.Write(done, first + height);
+                  });
     const Register first = builder_.Read(done);
-    builder_.If(first < rows.count, [&] { tile(first, kLowTileRows); });
+    builder_.If(first < rows.count, [&] { tile(first, height - kRowsLessInLowTile); });
   }
 
   void StoreInPanel(const Slab& slab, Register row, Register column, Register value) {

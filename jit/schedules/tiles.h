@@ -20,7 +20,7 @@ namespace tensorwise::jit {
 inline constexpr int kTileRows = 6;
 inline constexpr int64_t kSlabDepth = 256;
 // The scratch that a slab of a panel takes at most, with the rows of bit_tiles.h.
-inline constexpr int64_t kPanelBytes = 2 * kSlabDepth * kWidestPanel * sizeof(float);
+inline constexpr int64_t kPanelBytes = 4 * kSlabDepth * kWidestPanel * sizeof(float);
 
 // With kTileRows, this fills three quarters of the target's vector registers.
 int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns);
