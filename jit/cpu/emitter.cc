@@ -93,6 +93,8 @@ class Emitter {
       case Opcode::kShuffle:
         return it.lanes == 1 ? ir_.CreateExtractElement(x[0], it.picks[0])
                              : ir_.CreateShuffleVector(x[0], x[1], it.picks);
+      case Opcode::kRegroup:
+        return ir_.CreateBitCast(x[0], type);
       case Opcode::kLookup:
         return Lookup(it, x[0], x[1]);
       case Opcode::kLookUpBytes:

@@ -193,6 +193,11 @@ Register LoopBuilder::Concatenate(absl::Span<const Register> parts) {
   return joined[0];
 }
 
+Register LoopBuilder::Regroup(Register vector, DType dtype) {
+  const int lanes = LanesOf(vector) * SizeOf(vector.dtype) / SizeOf(dtype);
+  return AddPure(Make(Opcode::kRegroup, dtype, lanes, {vector}));
+}
+
 Register LoopBuilder::Any(Register bools) {
   return LanesOf(bools) == 1 ? bools : AddPure(Make(Opcode::kAny, DType::kBool, 1, {bools}));
 }

@@ -77,6 +77,7 @@ class LoopBuilder final : public ops::ScalarBuilder {
   Register Shuffle(Register a, Register b, int lanes, absl::FunctionRef<int(int)> pick);
   // Of vectors of one type, laid end to end and padded to a power of two of them.
   Register Concatenate(absl::Span<const Register> parts);
+  Register Regroup(Register vector, DType dtype);
   Register Any(Register bools);
   Register DotPairs(Register totals, Register pair, Register pairs);
   // A mask of the first `count` lanes. The count fits int32. None gives none.

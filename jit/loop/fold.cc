@@ -54,6 +54,22 @@ Register PickFromQuads(LoopBuilder& builder, absl::FunctionRef<Register(int)> ve
   return Alternate(builder, low, pair(2), 1, place / 2);
 }
 
+// By exchanging ever larger blocks across the diagonal.
+void Transpose(LoopBuilder& builder, std::vector<Register>& rows) {
+  const int side = static_cast<int>(rows.size());
+  for (int step = 1; step < side; step *= 2) {
+    for (int row = 0; row < side; ++row) {
+      if ((row & step) != 0) continue;
+      const Register x = rows[row];
+      const Register y = rows[row + step];
+      rows[row] =
+          builder.Shuffle(x, y, side, [&](int k) { return (k & step) != 0 ? side + k - step : k; });
+      rows[row + step] =
+          builder.Shuffle(x, y, side, [&](int k) { return (k & step) != 0 ? side + k : k + step; });
+    }
+  }
+}
+
 Register FoldEach(LoopBuilder& builder, Op op, absl::FunctionRef<Register(int)> vector) {
   auto quads = [&](int group) {
     return FoldFour(builder, op, [&](int k) { return vector(kQuad * group + k); }, 1);

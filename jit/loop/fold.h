@@ -4,6 +4,8 @@
 // Folding the lanes of many members together costs about two shuffles a member, not four.
 #pragma once
 
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "tensorwise/jit/loop/builder.h"
 
@@ -23,5 +25,8 @@ Register FoldEach(LoopBuilder& builder, ops::Op op, absl::FunctionRef<Register(i
 // Lane `4 * q + k` of the result is lane `4 * q + place` of `vector(k)`, for four vectors: one
 // vector of their transpose, quad by quad.
 Register PickFromQuads(LoopBuilder& builder, absl::FunctionRef<Register(int)> vector, int place);
+
+// Of a square whose side is a power of two.
+void Transpose(LoopBuilder& builder, std::vector<Register>& rows);
 
 }  // namespace tensorwise::jit

@@ -10,9 +10,10 @@ namespace tensorwise::jit {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant",      "iota", "frame",     "primitive", "rarely", "splat",  "shuffle",  "lookup",
-    "look_up_bytes", "any",  "dot_pairs", "load",      "store",  "add_at", "prefetch", "fence",
-    "call",          "do",   "local",     "read",      "write",  "for",    "break",    "if"};
+    "constant", "iota",     "frame",         "primitive", "rarely",    "splat", "shuffle",
+    "regroup",  "lookup",   "look_up_bytes", "any",       "dot_pairs", "load",  "store",
+    "add_at",   "prefetch", "fence",         "call",      "do",        "local", "read",
+    "write",    "for",      "break",         "if"};
 static_assert(std::size(kOpcodeNames) == static_cast<size_t>(Opcode::kIf) + 1);
 
 void Print(const Kernel& kernel, const Block& block, int depth, std::string& text) {
@@ -48,6 +49,9 @@ void VerifyLanes(const Kernel& kernel, const Instruction& it) {
         break;
       case Opcode::kDotPairs:
         TW_CHECK(lanes == (kernel[id].dtype == DType::kBFloat16 ? 2 : it.lanes));
+        break;
+      case Opcode::kRegroup:
+        TW_CHECK(lanes * SizeOf(kernel[id].dtype) == it.lanes * SizeOf(it.dtype));
         break;
       case Opcode::kLookUpBytes:
         TW_CHECK(kernel[id].dtype == DType::kUInt8 && (lanes == 16 || lanes == it.lanes));

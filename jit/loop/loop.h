@@ -27,6 +27,7 @@ enum class Opcode : uint8_t {
   kRarely,       // (when, usual, operands...), as ScalarBuilder::Rarely.
   kSplat,        // (scalar) in every lane.
   kShuffle,      // (a, b): the lanes that `picks` names, of the two laid end to end.
+  kRegroup,      // (vector): the same bytes, as lanes of another size.
   kLookup,       // (table, indices): likewise, by int32 indices below the number of lanes.
   kLookUpBytes,  // (table, indices): likewise for any number of bytes, and a table of 16.
   kAny,          // (bools): whether any lane holds.

@@ -121,7 +121,7 @@ std::vector<Register> BitTiles::Tile(Memory panel, Register steps, Register firs
   std::vector<Register> totals =
       looks_up_ ? ByLookups(panel, steps, first, rows) : ByPopcounts(panel, steps, first, rows);
   for (int row = 0; row < rows; ++row) {
-    const Register differing = Convert(builder_.Read(totals[row]), DType::kInt32);
+    const Register differing = Convert(totals[row], DType::kInt32);
     const Register present =
         builder_.Load(Pair(first + (row & -2), DType::kInt32), builder_.Integer(row % 2 - 2));
     totals[row] = present - (differing + differing);
@@ -129,17 +129,16 @@ std::vector<Register> BitTiles::Tile(Memory panel, Register steps, Register firs
   return totals;
 }
 
-// This and the next two give locals.
-std::vector<Register> BitTiles::Zeros(DType dtype, int count) const {
+std::vector<Register> BitTiles::Zeros(DType dtype, int lanes, int count) const {
   std::vector<Register> locals(count);
   for (Register& local : locals)
-    local = builder_.Local(builder_.Splat(builder_.Constant({dtype}), lanes_));
+    local = builder_.Local(builder_.Splat(builder_.Constant({dtype}), lanes));
   return locals;
 }
 
 std::vector<Register> BitTiles::ByPopcounts(Memory panel, Register steps, Register first,
                                             int rows) const {
-  std::vector<Register> totals = Zeros(panel.dtype, rows);
+  std::vector<Register> totals = Zeros(panel.dtype, lanes_, rows);
   builder_.Loop(builder_.Integer(0), steps, 1, [&](Register step) {
     const Register b = builder_.Load(panel, step * lanes_, lanes_);
     for (int row = 0; row < rows; ++row) {
@@ -151,6 +150,7 @@ std::vector<Register> BitTiles::ByPopcounts(Memory panel, Register steps, Regist
       builder_.Write(totals[row], builder_.Read(totals[row]) + PopCount(flipped & part(2)));
     }
   });
+  for (Register& total : totals) total = builder_.Read(total);
   return totals;
 }
 
@@ -158,14 +158,16 @@ std::vector<Register> BitTiles::ByLookups(Memory panel, Register steps, Register
                                           int rows) const {
   panel.dtype = DType::kUInt8;
   const int pairs = rows / 2;
-  std::vector<Register> totals = Zeros(DType::kUInt16, rows);
+  // As `bytes` and `highs` below, but for the counts of two neighbouring columns.
+  const std::vector<Register> twos = Zeros(DType::kUInt16, lanes_ / 2, rows);
+  const std::vector<Register> seconds = Zeros(DType::kUInt16, lanes_ / 2, rows);
   auto add = [&](Register local, Register more) {
-    builder_.Write(local, builder_.Read(local) + Convert(more, local.dtype));
+    builder_.Write(local, builder_.Read(local) + more);
   };
   builder_.Loop(builder_.Integer(0), steps, kWordsInRun, [&](Register begin) {
-    // The sums of whole bytes wrap, and the high nibbles are then taken out of them.
-    const std::vector<Register> bytes = Zeros(panel.dtype, pairs);
-    const std::vector<Register> highs = Zeros(panel.dtype, pairs);
+    // The sums of whole bytes wrap, and those of their high nibbles are then taken out of them.
+    const std::vector<Register> bytes = Zeros(panel.dtype, lanes_, pairs);
+    const std::vector<Register> highs = Zeros(panel.dtype, lanes_, pairs);
     builder_.Loop(begin, AtMost(steps, begin + kWordsInRun), 1, [&](Register step) {
       std::vector<Register> sums(pairs);
       for (int k = 0; k < kLookupsInWord; ++k) {
@@ -182,12 +184,19 @@ std::vector<Register> BitTiles::ByLookups(Memory panel, Register steps, Register
         }
       }
     });
-    for (size_t pair = 0; pair < bytes.size(); ++pair) {
-      const Register high = builder_.Read(highs[pair]);
-      add(totals[2 * pair], builder_.Read(bytes[pair]) - (high << 4));
-      add(totals[2 * pair + 1], high);
+    for (int row = 0; row < rows; ++row) {
+      Register counts = builder_.Read(highs[row / 2]);
+      if (row % 2 == 0) counts = builder_.Read(bytes[row / 2]) - (counts << 4);
+      add(twos[row], builder_.Regroup(counts, DType::kUInt16));
+      add(seconds[row], builder_.Regroup(counts, DType::kUInt16) >> 8);
     }
   });
+  std::vector<Register> totals;
+  for (int row = 0; row < rows; ++row) {
+    const Register second = builder_.Read(seconds[row]);
+    totals.push_back(builder_.Shuffle(builder_.Read(twos[row]) - (second << 8), second, lanes_,
+                                      [&](int lane) { return lane / 2 + lane % 2 * lanes_ / 2; }));
+  }
   return totals;
 }
 

@@ -52,7 +52,7 @@ class BitTiles {
   Memory Pair(Register row, DType dtype) const;
   void TakePair(Register row, Register count, Register steps, Words words) const;
   void MakeTables(Register row, Register steps) const;
-  std::vector<Register> Zeros(DType dtype, int count) const;
+  std::vector<Register> Zeros(DType dtype, int lanes, int count) const;
   std::vector<Register> ByPopcounts(Memory panel, Register steps, Register first, int rows) const;
   std::vector<Register> ByLookups(Memory panel, Register steps, Register first, int rows) const;
 

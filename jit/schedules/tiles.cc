@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "tensorwise/jit/loop/fold.h"
 #include "tensorwise/jit/loop/frame.h"
 #include "tensorwise/jit/schedules/bit_tiles.h"
 #include "tensorwise/jit/schedules/prefetcher.h"
@@ -14,22 +15,6 @@ namespace {
 
 // For the last rows of a block. A lower tile would wait for its own totals, and take as long.
 constexpr int kRowsLessInLowTile = 2;
-
-// Of a square, by exchanging ever larger blocks across the diagonal.
-void Transpose(LoopBuilder& builder, std::vector<Register>& rows) {
-  const int side = static_cast<int>(rows.size());
-  for (int step = 1; step < side; step *= 2) {
-    for (int row = 0; row < side; ++row) {
-      if ((row & step) != 0) continue;
-      const Register x = rows[row];
-      const Register y = rows[row + step];
-      rows[row] =
-          builder.Shuffle(x, y, side, [&](int k) { return (k & step) != 0 ? side + k - step : k; });
-      rows[row + step] =
-          builder.Shuffle(x, y, side, [&](int k) { return (k & step) != 0 ? side + k : k + step; });
-    }
-  }
-}
 
 class TileWriter {
  public:
