@@ -33,6 +33,18 @@ NodeId NarrowedTo(GraphBuilder& builder, NodeId id, int depth) {
   return builder.WithRule(builder.Map(node.op, node.dtype, node.operands), node.rule);
 }
 
+// A sign or a doubling, as a difference or a square leaves, waits until after the sum.
+NodeId Summed(GraphBuilder& builder, NodeId node, const AxisList& axes) {
+  const Node map = builder[node];
+  const bool negates = map.op == Op::kNegate;
+  if (axes.empty() || map.kind != NodeKind::kMap ||
+      !(negates || (map.op == Op::kAdd && map.operands[0] == map.operands[1]))) {
+    return builder.Reduce(Op::kAdd, node, axes);
+  }
+  const Formula sum{&builder, Summed(builder, map.operands[0], axes)};
+  return negates ? sum.Like(0) - sum : sum + sum;
+}
+
 // Combines the repetitions that a view with `axes` made. Gives also, for each axis that is left,
 // the axis of the view's operand.
 std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
@@ -48,7 +60,8 @@ std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
       left.push_back(place == axes.end() ? -1 : static_cast<int>(place - axes.begin()));
     }
   }
-  return {builder.Reduce(op, node, repeated), left};
+  return {op == Op::kAdd ? Summed(builder, node, repeated) : builder.Reduce(op, node, repeated),
+          left};
 }
 
 }  // namespace

@@ -214,7 +214,13 @@ class Reverser {
       }
       const NodeId sum = Contracted(terms.shape, {own.value, InOrder(node_.shape.size())},
                                     {Zeroed(builder_, factor), other_axes}, ShapeOf(to), axes);
-      Receive(to, {sum, mask}, each_);
+      if (!LeavesMember(to)) {
+        Receive(to, {sum, mask}, each_);
+        continue;
+      }
+      // Summed before it is masked or added to another, it is one product over all the members.
+      const Cotangent total = SumOverMembers(builder_, {sum, mask, /*zeroed=*/true});
+      Receive(to, {total.value, total.mask}, false);
     }
   }
 

@@ -266,6 +266,16 @@ class ScopePlanner {
                        .per_member = true});
   }
 
+  // Whether a sequential reduction may take the lanes that no loop round it has: any order gives
+  // its result, and its elements are neighbours.
+  bool TakesIdleLanes(const Term& reduce) const {
+    const Term& body = terms_[reduce.operands[0]];
+    const bool picks = reduce.op == Op::kMinimum || reduce.op == Op::kMaximum;
+    return picks && lanes_ == 1 && !AtMember() && !reduce.chunked && body.scalar.empty() &&
+           !body.slow.Has(reduce.variable) &&
+           !terms_.ExtentOf(reduce.variable).IsFixedAtMost(kMostUnrolled);
+  }
+
   LoopKey KeyFor(const Job& job) const {
     const Action& action = job.action;
     const Term& value = terms_[action.value];
@@ -275,7 +285,7 @@ class ScopePlanner {
     const Term* reduce = origin == origins_.end() ? nullptr : &terms_[origin->second];
     const bool scalar = std::ranges::any_of(
         action.Operands(), [&](TermId id) { return terms_[id].scalar.Has(key.variable); });
-    key.vector = reduce ? reduce->order == Order::kLanes
+    key.vector = reduce ? reduce->order == Order::kLanes || TakesIdleLanes(*reduce)
                         : lanes_ == 1 && job.variables.size() == 1 && !scalar;
     if (IsColumnLoop(job)) key.product = {action.buffer, action.address};
     if (AtMember()) key.chunked = value.chunked ? value.variable : key.variable;
