@@ -35,13 +35,14 @@ EmptyMembers::EmptyMembers(GraphBuilder& builder, std::vector<NodeId> results,
                            std::vector<int> cotangents)
     : builder_(builder), results_(std::move(results)), cotangents_(std::move(cotangents)) {}
 
-Cotangent EmptyMembers::Excluded(const Cotangent& cotangent, const Dims& shape) {
+Cotangent EmptyMembers::Excluded(const Cotangent& cotangent, NodeId from) {
+  const Dims shape = builder_[from].shape;
   const NodeId empty = IsEmptyBeside(shape);
   if (!empty) return cotangent;
   const Formula value = Zeroed(builder_, cotangent);
   Formula sound = IsFinite(value);
   // Sweeps do not wait for the results, which they may otherwise not need.
-  if (!IsRagged(builder_.graph(), shape)) sound = sound & HasFiniteResults();
+  if (!IsRagged(builder_.graph(), shape)) sound = sound & AreFinite(from);
   return {Select(sound | !Formula{&builder_, empty}, value, 0), cotangent.mask, true};
 }
 
@@ -63,11 +64,13 @@ NodeId EmptyMembers::IsEmptyBeside(Dims shape) {
   return empty;
 }
 
-Formula EmptyMembers::HasFiniteResults() {
+Formula EmptyMembers::AreFinite(NodeId node) {
   NodeId all;
-  for (NodeId result : results_) {
+  for (size_t i = 0; i < results_.size(); ++i) {
+    const NodeId result = results_[i];
+    if (i == needed_.size()) needed_.push_back(NeededBy(builder_.graph(), {result}));
     const Dims shape = builder_[result].shape;
-    if (IsRagged(builder_.graph(), shape)) continue;
+    if (!needed_[i][node.index] || IsRagged(builder_.graph(), shape)) continue;
     const Formula finite{&builder_, builder_.Reduce(Op::kMinimum, IsFinite({&builder_, result}),
                                                     InOrder(shape.size()))};
     all = all ? finite & Formula{&builder_, all} : finite;

@@ -82,7 +82,7 @@ class Reverser {
     const std::vector<Cotangent>& parts = sent_[input.index][node.per_member];
     if (parts.empty()) return builder_.View(builder_.Constant({node.dtype}), node.shape, {});
     Cotangent sum = SumOf(builder_, parts);
-    if (node.per_member) sum = empty_.Excluded(sum, node.shape);
+    if (node.per_member) sum = empty_.Excluded(sum, input);
     return Zeroed(builder_, sum).As(node.dtype);
   }
 
@@ -93,7 +93,7 @@ class Reverser {
 
   void Send(NodeId to, const Cotangent& cotangent) {
     if (!active_[to.index]) return;
-    Receive(to, LeavesMember(to) ? empty_.Excluded(cotangent, node_.shape) : cotangent, each_);
+    Receive(to, LeavesMember(to) ? empty_.Excluded(cotangent, id_) : cotangent, each_);
   }
 
   void SendOn(Cotangent g) {
@@ -132,13 +132,14 @@ class Reverser {
 
   void ByRule(const Cotangent& g, NodeId result, absl::Span<const NodeId> operands,
               const Object& axis = None()) {
-    auto array = [&](NodeId id) -> Object {
-      // A constant is worth knowing, as an exponent above all.
-      const NodeId source = SourceOf(builder_, id).first;
-      return MakeArray(builder_, builder_.ConstantOf(source) ? source : id, node_.dtype);
-    };
+    auto array = [&](NodeId id) -> Object { return MakeArray(builder_, id, node_.dtype); };
     std::vector<Object> given;
-    for (NodeId operand : operands) given.push_back(array(operand));
+    for (NodeId operand : operands) {
+      // A constant is worth knowing, as an exponent above all.
+      const NodeId source = SourceOf(builder_, operand).first;
+      const bool is_known = node_.kind == NodeKind::kMap && builder_.ConstantOf(source);
+      given.push_back(array(is_known ? source : operand));
+    }
     const OpRow* row = RuleOf(node_);
     TW_CHECK(row != nullptr);
     const std::vector<Object> made = ItemsOf(RunRule(
@@ -209,8 +210,9 @@ class Reverser {
         factor.mask = UnviewedMask(builder_, spread, ShapeOf(other), other_axes);
       }
       if (LeavesMember(to)) {
-        own = empty_.Excluded(own, terms.shape);
-        if (builder_[other].kind != NodeKind::kInput) factor = empty_.Excluded(factor, terms.shape);
+        own = empty_.Excluded(own, node_.operands[0]);
+        if (builder_[other].kind != NodeKind::kInput)
+          factor = empty_.Excluded(factor, node_.operands[0]);
       }
       const NodeId sum = Contracted(terms.shape, {own.value, InOrder(node_.shape.size())},
                                     {Zeroed(builder_, factor), other_axes}, ShapeOf(to), axes);
@@ -326,7 +328,7 @@ class Reverser {
     if (ThroughFilterOfRows(gather, g)) return;
     const NodeId source = gather.operands[0];
     const bool over_members = LeavesMember(source);
-    if (over_members) g = empty_.Excluded(g, gather.shape);
+    if (over_members) g = empty_.Excluded(g, id_);
     auto move = [&](NodeId values) { return ReverseGather(builder_, id, values, over_members); };
     Cotangent back{move(Zeroed(builder_, g)), {}, true};
     const Node made = builder_[back.value];

@@ -41,6 +41,11 @@ X = members("int64", [[1, 2], [], [3]])
 ANSWERS = [
     ("x x=x.jsonl", X),
     ("x x=x.json", X),
+    (
+        "'sum(k * x * x)' x=x.jsonl --dtype x=float64 --shared k=0.5 --grad k --grad x",
+        shared("float64", 14.0),
+        members("float64", [[1.0, 2.0], [], [3.0]]),
+    ),
     ("x=x.jsonl --device cpu --threads=2 x", X),
     ("-x x=x.jsonl", members("int64", [[-1, -2], [], [-3]])),
     ("x=x.jsonl -- --x", X),

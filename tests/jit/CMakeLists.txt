@@ -4,6 +4,7 @@ set(libraries tensorwise tensorwise_harness tensorwise_interpreter)
 
 tensorwise_test(function_test SOURCES cache_test.cc function_test.cc LIBRARIES ${libraries})
 tensorwise_test(op_table_test SOURCES op_table_test.cc LIBRARIES ${libraries})
+tensorwise_test(gradient_test SOURCES gradient_rule_test.cc gradient_test.cc LIBRARIES ${libraries})
 tensorwise_test(schedule_test SOURCES edge_test.cc schedule_test.cc LIBRARIES ${libraries})
 tensorwise_test(structure_test SOURCES contraction_test.cc scatter_test.cc stream_test.cc
                 structure_test.cc tile_test.cc LIBRARIES ${libraries})

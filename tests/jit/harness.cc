@@ -205,7 +205,10 @@ std::string BytesOf(const Tensor& tensor) {
 }
 
 void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch) {
-  const Function function = CompileThere(source);
+  ExpectSameBitsAtAnyThreads(CompileThere(source), batch);
+}
+
+void ExpectSameBitsAtAnyThreads(const Function& function, const Named& batch) {
   std::vector<std::string> bytes;
   for (const int threads : {1, 2, 7}) {
     std::optional<Threads> setting;
@@ -214,7 +217,7 @@ void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch) {
     for (const Value& result : Must(RunThere(function, ArgumentsOf(batch)))) {
       bytes.back() += BytesOf(result.values());
     }
-    EXPECT_TRUE(bytes.back() == bytes[0]) << source << " on " << threads << " threads";
+    EXPECT_TRUE(bytes.back() == bytes[0]) << function.source() << " on " << threads << " threads";
   }
 }
 

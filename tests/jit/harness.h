@@ -71,6 +71,7 @@ bool ExpectAgrees(const std::string& source, const Named& arguments, Tolerance t
 
 // A GPU has no such setting, but runs its threads in another order each time.
 void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch);
+void ExpectSameBitsAtAnyThreads(const Function& function, const Named& batch);
 
 // Sets the number of threads for its lifetime.
 class Threads {
