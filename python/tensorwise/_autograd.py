@@ -45,10 +45,9 @@ class Call:
     results: Sequence[Layout | None] = ()
 
     def __call__(self, tensors: Sequence[Any]) -> Sequence[Any]:
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            made: Sequence[Any] = _Recorded.apply(self, *tensors)
-            return made
-        return self.run(tensors)
+        # Even if nothing requires a gradient, so that forward mode is refused and not ignored.
+        made: Sequence[Any] = _Recorded.apply(self, *tensors)
+        return made
 
     def run(self, tensors: Sequence[Any]) -> list[Any]:
         """Unseen by autograd, and on PyTorch's current stream."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.nested import nested_tensor_from_jagged
 
 from . import _core, _torch
 from ._autograd import Call, Layout
@@ -26,6 +27,20 @@ class Stacked(NamedTuple):
     """Member i is `values[i]`. A plain tensor would be shared by all members."""
 
     values: Any
+
+
+class _Jagged(torch.autograd.Function):  # type: ignore[misc]
+    """`nested_tensor_from_jagged`, whose own backward pass cannot be differentiated."""
+
+    @staticmethod
+    def forward(context: Any, values: Any, offsets: Any, dimension: int, longest: int) -> Any:
+        context.set_materialize_grads(False)
+        # Autograd would forbid changing a view in place.
+        return nested_tensor_from_jagged(values, offsets, None, dimension, None, longest).detach()
+
+    @staticmethod
+    def backward(_: Any, cotangent: Any) -> tuple[Any, ...]:
+        return None if cotangent is None else cotangent.values(), None, None, None
 
 
 def is_jagged(value: Any) -> bool:
@@ -93,17 +108,13 @@ class Forms:
         if layout is None or not layout.axes:
             return values
         first, ragged = self._first, layout.shape.index(RAGGED)
-        if len(layout.axes) == 1 and is_jagged(first):
+        if len(layout.axes) == 1 and isinstance(first, torch.Tensor):
             if ragged:
                 order = _torch.moving_to_first(ragged, len(layout.shape))
                 values = _transposed(values, layout, order)[0].movedim(0, ragged)
             axis = layout.axes[0]
-            return torch.nested.nested_tensor_from_jagged(
-                values,
-                self._offsets_of(axis, values.device),
-                jagged_dim=ragged + 1,
-                max_seqlen=axis.max_length,
-            )
+            offsets = self._offsets_of(axis, values.device)
+            return _Jagged.apply(values, offsets, ragged + 1, axis.max_length)
         if RAGGED not in layout.shape[1:] and (first is None or isinstance(first, Packed)):
             device = (first.offsets if first else values).device
             return Packed(values, self._offsets_of(layout.axes[0], device))

@@ -86,6 +86,8 @@ class Function:
         return arguments
 
     def _run(self, positional: int, arguments: dict[str, Any]) -> list[Any]:
+        if torch._C._are_functorch_transforms_active():
+            raise NotImplementedError("torch.func cannot transform a call; use torch.autograd")
         forms, tensors, lists = Forms(), [], []
         layouts: dict[str, Layout | None] = {}
         numbers = {}

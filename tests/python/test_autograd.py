@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.autograd import grad, gradcheck, gradgradcheck
+from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
 
 import tensorwise as tw
+from tensorwise._torch_forms import _Jagged
 from tensorwise.torch import Packed, Stacked
 
 pytestmark = pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
@@ -62,9 +63,8 @@ def rows(batch):
 def assert_same_with_gradients(ours, theirs, inputs):
     torch.testing.assert_close(list(ours), list(theirs))
     seeds = [torch.randn_like(each) for each in theirs]
-    torch.testing.assert_close(
-        grad(list(ours), inputs, seeds, retain_graph=True), grad(list(theirs), inputs, seeds)
-    )
+    expected = grad(list(theirs), inputs, seeds, retain_graph=True)
+    torch.testing.assert_close(grad(list(ours), inputs, seeds), expected)
 
 
 @tw.torch.function
@@ -96,7 +96,9 @@ def test_it_is_differentiable_twice(form):
     f = tw.torch.function("sum(sin(x * w)) * s, (x * x)[1:]")
 
     def call(values, w, s):
-        sums, tails = f(x=FORMS[form](values), w=w, s=Stacked(s))
+        # PyTorch cannot go back twice through its own constructor.
+        x = _Jagged.apply(values, offsets_of(), 1, 4) if form == "jagged" else FORMS[form](values)
+        sums, tails = f(x=x, w=w, s=Stacked(s))
         return sums, rows(tails)
 
     inputs = normal(7, 2), normal(2), normal(4)
@@ -138,7 +140,7 @@ def test_a_change_in_place_is_noticed(changed):
     pooled += 1
     grad(pooled.sum(), w, retain_graph=True)
     with torch.no_grad():
-        {"shared": w, "jagged": x, "packed": getattr(x, "values")}[changed].mul_(2)  # noqa: B009
+        {"shared": w, "jagged": x, "packed": x.values}[changed].mul_(2)
     with pytest.raises(RuntimeError, match="modified by an inplace operation|modified inplace"):
         grad(pooled.sum(), w)
 
@@ -194,8 +196,9 @@ def test_a_list_whose_members_happen_to_agree():
 def test_jagged_results_combine_with_their_arguments():
     x = torch.nested.nested_tensor([normal(2).detach(), normal(3).detach()], layout=torch.jagged)
     x.requires_grad_()
-    (x * tw.torch.function("x * 3")(x=x)).values().sum().backward()
-    torch.testing.assert_close(x.grad.values(), 6 * x.values())
+    (slope,) = grad((x * tw.torch.function("x * 3")(x=x)).values().sum(), x, create_graph=True)
+    torch.testing.assert_close(slope.values(), 6 * x.values())
+    assert grad(slope.values().sum(), x)[0].values().tolist() == [6] * 5
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -203,9 +206,9 @@ def test_a_table_with_any_strides(dtype):
     table, ids = normal(3, 5, dtype=dtype), torch.tensor([0, 4, 4, 1, 0, 4, 2], device=DEVICE)
     bags = tw.torch.function("sum(E[ids], 0)")(E=table.T, ids=Packed(ids, offsets_of()))
     # The cotangent of `sgn` has no memory.
-    (bags.sum() + bags.sum().detach()).backward(retain_graph=True)
+    assert not grad(bags.sgn().sum(), table, retain_graph=True)[0].any()
+    bags.sum().backward()
     assert table.grad.dtype == dtype and table.grad.tolist() == [[2, 1, 1, 0, 3]] * 3
-    assert not grad(bags.sgn().sum(), table)[0].any()
 
 
 def test_it_is_copied_with_its_module():
@@ -235,8 +238,17 @@ def test_mistakes_are_named(x, error, message):
 def test_parameters_are_as_the_functions():
     with pytest.raises(TypeError, match="no parameter 'kk'"):
         attend([normal(2, 3)], normal(3), kk=1)
-    with pytest.raises(ValueError, match="by position"):
+    with pytest.raises(ValueError, match="arguments need names"):
         tw.torch.function("sum(x)")([normal(2)])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_other_modes_are_refused():
+    f, w = tw.torch.function("sum(w * w)"), normal(3).detach()
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        f(w=forward_ad.make_dual(w, w))
+    with pytest.raises(NotImplementedError, match="torch.func cannot"):
+        torch.func.grad(lambda w: f(w=w))(w)
 
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="it needs a GPU")
