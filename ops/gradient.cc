@@ -208,6 +208,8 @@ class Reverser {
         const NodeId spread = Viewed(builder_, g, terms.shape, InOrder(node_.shape.size())).mask;
         mask = UnviewedMask(builder_, spread, ShapeOf(to), axes);
         factor.mask = UnviewedMask(builder_, spread, ShapeOf(other), other_axes);
+        // Each member would need a copy of a shared factor.
+        if (LeavesMember(other) && builder_[factor.mask].per_member) factor.mask = {};
       }
       if (LeavesMember(to)) {
         own = empty_.Excluded(own, node_.operands[0]);

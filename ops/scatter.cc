@@ -252,7 +252,7 @@ class GatherReverser : Variation {
   NodeId Factored(NodeId values, Formula& slots) {
     const Dims shape = builder_[values].shape;
     const size_t rank = builder_[slots].shape.size();
-    if (rank == shape.size()) return values;
+    if (rank == 0 || rank == shape.size()) return values;
     const AxisList along_slots = EndsOf(shape.size(), rank, 0);
     auto is_for_row = [&](NodeId id) { return AxesOf(id) >> rank == 0; };
     auto leading = [&](NodeId id) -> size_t {
@@ -261,7 +261,16 @@ class GatherReverser : Variation {
     NodeId rows = values;
     Formula masked = slots;
     std::optional<Formula> scales;
+    auto scale = [&](Op op, NodeId by) {
+      const Formula factor = Narrowed(by, along_slots);
+      scales = scales.value_or(factor.Like(1)).Map(op, factor.dtype(), factor);
+    };
     while (leading(rows) == rank) {
+      if (is_for_row(rows)) {
+        scale(Op::kMultiply, rows);
+        rows = builder_.BroadcastTo(scales->Like(1), shape);
+        break;
+      }
       Node map = builder_[rows];
       if (const Node view = map; view.kind == NodeKind::kView) {
         map = builder_[view.operands[0]];
@@ -273,8 +282,7 @@ class GatherReverser : Variation {
       auto is_zero = [&](NodeId id) { return ConstantIn(id) == Literal{map.dtype}; };
       if (map.op == Op::kMultiply && is_for_row(operands[0])) std::swap(operands[0], operands[1]);
       if ((map.op == Op::kMultiply || map.op == Op::kDivide) && is_for_row(operands[1])) {
-        const Formula factor = Narrowed(operands[1], along_slots);
-        scales = scales.value_or(factor.Like(1)).Map(map.op, map.dtype, factor);
+        scale(map.op, operands[1]);
         rows = operands[0];
       } else if (map.op == Op::kSelect && is_for_row(operands[0]) &&
                  (is_zero(operands[1]) || is_zero(operands[2]))) {
@@ -287,7 +295,10 @@ class GatherReverser : Variation {
     }
     slots = masked;
     const AxisList kept = EndsOf(shape.size(), leading(rows), shape.size() - rank);
-    const Formula spread{&builder_, builder_.View(Narrowed(rows, kept), shape, kept)};
+    Formula few = Narrowed(rows, kept);
+    // A view would merge with the next, and be no array.
+    if (builder_[few].kind == NodeKind::kView) few = few * 1;
+    const Formula spread{&builder_, builder_.View(few, shape, kept)};
     return scales ? spread * Moved(*scales, shape, along_slots) : spread;
   }
 

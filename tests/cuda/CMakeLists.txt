@@ -29,6 +29,8 @@ tensorwise_emulated(emulated_test address $<TARGET_FILE:emulated_test> --gtest_f
 tensorwise_emulated(race_test thread $<TARGET_FILE:gpu_test> --gtest_filter=RaceTest.*)
 tensorwise_emulated(routine_race_test thread $<TARGET_FILE:gpu_routine_test>
                     --gtest_filter=RoutineRaceTest.*)
+tensorwise_emulated(scatter_race_test thread $<TARGET_FILE:structure_test>
+                    --gtest_filter=ScatterRaceTest.*)
 tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtest_filter=PlantedRace*)
 
 if(TARGET hollow_cublas)

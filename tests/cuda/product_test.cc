@@ -45,6 +45,12 @@ TEST(CublasTest, TakesLargeSharedProducts) {
   EXPECT_TRUE(ExpectAgrees("u @ W", LargeOperands({})));
 }
 
+TEST(CublasTest, TakesALargeSumOverMembers) {
+  const char* source = "batch_sum(x.T @ (x @ W))";
+  ExpectProducts(source, 2, "is run by cuBLAS");
+  EXPECT_TRUE(ExpectAgrees(source, LargeOperands({0, 0})));
+}
+
 TEST(CublasTest, TakesARangeOfMembers) {
   const Named all = LargeOperands({3, 2, 4});
   const NestedTensor x = Must(all.at("x").nested().Range(1, 3));

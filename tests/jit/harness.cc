@@ -19,23 +19,16 @@ namespace {
 
 using ops::Literal;
 
-absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const std::string& source,
+absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const Function& function,
                                                            const Named& arguments) {
-  const ops::Program program = Must(ops::ParseProgram(source));
-  std::vector<ops::Input> inputs;
+  const absl::StatusOr<ops::Graph> graph = GraphOf(function, arguments);
+  if (!graph.ok()) return graph.status();
   std::vector<Value> values;
-  for (const std::string& name : program.parameters) {
-    const Value& value = values.emplace_back(arguments.at(name));
-    inputs.push_back({name, value.is_nested() ? ops::InputKind::kNested : ops::InputKind::kTensor,
-                      value.dtype(),
-                      value.is_nested() ? value.nested().member_shape() : value.tensor().shape()});
-  }
+  for (const ops::Input& input : graph->inputs) values.push_back(arguments.at(input.name));
   int64_t members = 1;
   for (const auto& [name, value] : arguments) {
     if (value.is_nested()) members = value.nested().members();
   }
-  const absl::StatusOr<ops::Graph> graph = ops::BuildGraph(program, inputs);
-  if (!graph.ok()) return graph.status();
   return ops::Interpret(*graph, values, members);
 }
 
@@ -221,13 +214,31 @@ void ExpectSameBitsAtAnyThreads(const Function& function, const Named& batch) {
   }
 }
 
+absl::StatusOr<ops::Graph> GraphOf(const Function& function, const Named& arguments) {
+  ops::Program program = Must(ops::ParseProgram(function.source()));
+  for (const auto& [names, cotangents, with_value] : function.derivatives()) {
+    program = Must(ops::Derive(std::move(program), {names, cotangents, with_value}));
+  }
+  std::vector<ops::Input> inputs;
+  for (const std::string& name : program.parameters) {
+    const Value& value = arguments.at(name);
+    inputs.push_back({name, value.is_nested() ? ops::InputKind::kNested : ops::InputKind::kTensor,
+                      value.dtype(),
+                      value.is_nested() ? value.nested().member_shape() : value.tensor().shape()});
+  }
+  return ops::BuildGraph(program, inputs);
+}
+
 bool ExpectAgrees(const std::string& source, const Named& named, Tolerance tolerance,
                   CpuTarget target, Guard guard) {
-  SCOPED_TRACE(source);
+  return ExpectAgrees(CompileThere(source, target), named, tolerance, guard);
+}
+
+bool ExpectAgrees(const Function& function, const Named& named, Tolerance tolerance, Guard guard) {
+  SCOPED_TRACE(function.source());
   const Named moved = Moved(named, TestDevice());
   const std::vector<Argument> arguments = ArgumentsOf(moved);
-  const Function function = CompileThere(source, target);
-  const auto expected = Interpret(source, named);
+  const auto expected = Interpret(function, named);
   const auto fresh = RunThere(function, arguments);
   EXPECT_EQ(fresh.status(), expected.status());
   if (!fresh.ok() || !expected.ok()) return false;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tensorwise/jit/function.h"
+#include "tensorwise/ops/graph.h"
 #include "tensorwise/tests/nested/helpers.h"
 
 namespace tensorwise {
@@ -68,6 +69,11 @@ struct Tolerance {
 // interpreter's. Gives whether the program ran.
 bool ExpectAgrees(const std::string& source, const Named& arguments, Tolerance tolerance = {},
                   CpuTarget target = CpuTarget::kHost, Guard guard = Guard::kAfter);
+bool ExpectAgrees(const Function& function, const Named& arguments, Tolerance tolerance = {},
+                  Guard guard = Guard::kAfter);
+
+// Of a function that has nothing bound.
+absl::StatusOr<ops::Graph> GraphOf(const Function& function, const Named& arguments);
 
 // A GPU has no such setting, but runs its threads in another order each time.
 void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch);

@@ -1,4 +1,4 @@
-// The scatter routine, called directly, against a plain loop.
+// The scatter routine against a plain loop, and the programs that use it against the interpreter.
 #include <cmath>
 #include <numeric>
 
@@ -128,6 +128,70 @@ TEST(ScatterTest, AddsEachRowWhereItsSlotSays) {
   };
   for (const ScatterCase& shape : cases) ExpectScatters<float>(shape, 1e-7);
   for (const int k : {3, 4, 7}) ExpectScatters<double>(cases[k], 1e-13);
+}
+
+// ThreadSanitizer runs it on the emulator.
+TEST(ScatterRaceTest, NoTwoThreadsShareAnElement) {
+  ExpectScatters<float>({"two batches", {1100, 3}, {600, 2}, 5, 0.3, true}, 1e-7);
+}
+
+// Whole numbers, so that every order of summing gives the same result. `x`, `p` and `g` have the
+// lengths `n`, and the others `m`. `i` may index an axis of 5, or `x`.
+Named IndexedArguments(const Ints& n, const Ints& m) {
+  std::mt19937_64 random(n.size());
+  const Source whole = WholeNumbers(random, -3, 3);
+  return {{"x", MakeNested(DType::kFloat32, {kRagged}, {n}, whole)},
+          {"g", MakeNested(DType::kFloat32, {kRagged}, {n}, whole)},
+          {"p", MakeNested(DType::kFloat64, {kRagged, 3}, {n}, whole)},
+          {"w", MakeNested(DType::kFloat32, {kRagged}, {m}, whole)},
+          {"k", MakeNested(DType::kInt64, {kRagged}, {m}, WholeNumbers(random, 0, 9999))},
+          {"i", MakeNested(DType::kInt32, {kRagged, 2}, {m}, WholeNumbers(random, -5, 4))},
+          {"E", MakeTensor(DType::kFloat32, {5, 10}, whole)},
+          {"H", MakeTensor(DType::kBFloat16, {2, 5, 5}, whole)}};
+}
+
+struct ReversedGather {
+  const char* source;
+  std::vector<std::string> names;
+  // How many scatters its gradient has.
+  int scatters;
+};
+
+TEST(ScatterTest, GradientsOfGathersAgreeWithTheInterpreter) {
+  const ReversedGather cases[] = {
+      {"j = k % len(x); x[j] * w, p[j, i[:, 0] % 3] * w, p.T[:, j] * w", {"x", "p"}, 3},
+      {"a, b = combinations(minimum(len(x), 9), 2); sort(x) * g, x[a] * x[b]", {"x"}, 3},
+      {"sum(E[i] * w[:, None, None], (0, 1)) * sum(g), sum(E[k[k > 5000] % 5], 0) * len(x), "
+       "E[len(x) % 5] * sum(g), H[:, i[:, 0], i[:, 1]] * w",
+       {"E", "H"},
+       4},
+      {"x[len(k) % len(x)], x[::-2] * g[::2], x[1::3], window(p, 9) * 2, pad(x, 2)[1:-3] * g, "
+       "take_along_axis(p, int64(x[:, None]) % 3), E[1:4] * len(x)",
+       {"x", "p", "E"},
+       0},
+  };
+  const Named tiny = IndexedArguments({1, 4, 2, 30, 3}, {0, 9, 1, 2, 0});
+  const Named split = IndexedArguments({2, 4200}, {5, 1500});
+  for (const auto& [source, names, scatters] : cases) {
+    const Function gradient = Must(CompileThere(source).Grad(names));
+    const jit::Plan plan =
+        jit::MakePlan(Must(GraphOf(gradient, tiny)), jit::BackendOf(TestDevice()).tuning());
+    int planned = 0;
+    for (const jit::Phase& phase : plan.phases) {
+      planned +=
+          std::ranges::count(phase.routines, ops::Routine::kScatter, &jit::RoutineStep::routine);
+    }
+    EXPECT_EQ(planned, scatters) << source;
+    for (const Named& named : {tiny, split, IndexedArguments({}, {})}) {
+      EXPECT_TRUE(ExpectAgrees(gradient, named));
+    }
+  }
+}
+
+TEST(ScatterTest, AnIndexIsCheckedEvenIfOnlyTheGradientIsWanted) {
+  const Named named = IndexedArguments({1, 0, 4}, {0, 0, 7});
+  EXPECT_FALSE(ExpectAgrees(Must(CompileThere("E[k]").Grad({"E"})), named));
+  EXPECT_FALSE(ExpectAgrees(Must(CompileThere("x[k]").Grad({"x"})), named));
 }
 
 }  // namespace
