@@ -233,7 +233,7 @@ def _vjp(
 ) -> list[Any]:
     signature = _signature(text)
     call = signature.call(tensors, offsets, numbers)
-    call.results = results = []
+    results: list[Layout | None] = []
     types = signature.explain(tensors, numbers)._results
     for values, own, result in zip(cotangents, their_offsets, types, strict=True):
         if values is None or (mark := signature.mark(result)) == _SHARED:
@@ -243,6 +243,7 @@ def _vjp(
         else:
             axis = _torch.axis_of(own if mark is None else offsets[mark - _LIKE_PACKED])
             results.append(packed_layout(values, axis))
+    call.results = results
     wanted = [name for name, need in zip(signature.tensors, needs, strict=True) if need]
     backward = call.backward(wanted, [each is not None for each in cotangents])
     return backward.run([*tensors, *(each for each in cotangents if each is not None)])
@@ -275,7 +276,7 @@ def _backward(ctx: Any, cotangents: list[Any]) -> tuple[Any, ...]:
         )
         gradients.update(zip(wanted, made, strict=True))
     # A list counts as one of tensors, with a gradient for each, unless it has something else.
-    numbers = None if ctx.numbers else []
+    numbers: Any = None if ctx.numbers else []
     return None, [gradients.get(k) for k in signature.tensors], [None] * ctx.packed, numbers
 
 
