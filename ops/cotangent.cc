@@ -1,8 +1,8 @@
 #include "tensorwise/ops/cotangent.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
-#include <vector>
 
 #include "tensorwise/ops/layout.h"
 
@@ -127,6 +127,19 @@ NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const
 NodeId Narrowed(GraphBuilder& builder, NodeId node) {
   return NarrowedTo(builder, node, kDeepestNarrowing);
 }
+
+std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id) {
+  const Node& node = builder[id];
+  if (node.kind == NodeKind::kView) return {node.operands[0], node.axes};
+  return {id, InOrder(node.shape.size())};
+}
+
+Formula IsFinite(Formula value) {
+  return value.As(ComputeType(value.dtype())).Map(Op::kAbs) <
+         std::numeric_limits<double>::infinity();
+}
+
+bool IsOneElement(const Dims& shape) { return std::ranges::all_of(shape, &Dim::IsOne); }
 
 AxisList OtherAxes(size_t rank, const AxisList& axes) {
   AxisList others;

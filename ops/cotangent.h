@@ -6,6 +6,8 @@
 // nothing applies is never computed.
 #pragma once
 
+#include <utility>
+
 #include "absl/types/span.h"
 #include "tensorwise/ops/formula.h"
 
@@ -42,6 +44,12 @@ NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const
 
 // `node`, with an extent of 1 along each axis that only repeats it.
 NodeId Narrowed(GraphBuilder& builder, NodeId node);
+
+// What a node repeats or moves, and along which of its axes. Any other node is a view of itself.
+std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id);
+
+Formula IsFinite(Formula value);
+bool IsOneElement(const Dims& shape);
 
 // The axes below `rank` that are not among `axes`.
 AxisList OtherAxes(size_t rank, const AxisList& axes);

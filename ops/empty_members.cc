@@ -1,19 +1,12 @@
 #include "tensorwise/ops/empty_members.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
-#include "tensorwise/ops/array.h"
 #include "tensorwise/ops/layout.h"
 
 namespace tensorwise::ops {
 namespace {
-
-Formula IsFinite(Formula value) {
-  return value.As(ComputeType(value.dtype())).Map(Op::kAbs) <
-         std::numeric_limits<double>::infinity();
-}
 
 bool IsRagged(const Graph& graph, const Dims& shape) {
   return std::ranges::any_of(shape, [&](Dim dim) { return graph.IsPerMember(dim); });

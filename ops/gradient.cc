@@ -11,7 +11,7 @@
 #include "tensorwise/ops/empty_members.h"
 #include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/op_table.h"
-#include "tensorwise/ops/scatter.h"
+#include "tensorwise/ops/reverse_move.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -35,13 +35,6 @@ std::vector<bool> FindActive(const Graph& graph, absl::Span<const int> wanted) {
     active.push_back(changes && IsFloat(node.dtype) && !(row && row->gradient == kFlat));
   }
   return active;
-}
-
-// What a node repeats or moves, and along which of its axes. Any other node is a view of itself.
-std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id) {
-  const Node& node = builder[id];
-  if (node.kind == NodeKind::kView) return {node.operands[0], node.axes};
-  return {id, InOrder(node.shape.size())};
 }
 
 class Reverser {
@@ -96,40 +89,27 @@ class Reverser {
     Receive(to, LeavesMember(to) ? empty_.Excluded(cotangent, id_) : cotangent, each_);
   }
 
-  void SendOn(Cotangent g) {
+  void SendOn(const Cotangent& g) {
     const NodeId first = node_.operands[0];
     switch (node_.kind) {
       case NodeKind::kMap:
         return ThroughMap(g);
       case NodeKind::kView:
         return Send(first, Unviewed(builder_, g, ShapeOf(first), node_.axes));
-      case NodeKind::kGather:
-        return ThroughGather(id_, g);
-      case NodeKind::kReshape:
-        return ThroughReshape(g);
       case NodeKind::kRoutine:
-        return ThroughRoutine(g);
+        return RuleOf(node_) != nullptr ? ThroughScan(g) : ThroughMove(g);
       case NodeKind::kReduce:
         return node_.IsProduct() ? ThroughProduct(g) : ThroughReduction(g);
       case NodeKind::kBatchReduce:
         return ByRule(g, id_, {first});
-      case NodeKind::kHistogram:
-        return Send(first, Moved(g, ShapeOf(first), [&](NodeId bins) {
-                      const GatherIndex slots{Of(node_.operands[1]).As(DType::kInt64), true};
-                      return builder_.Gather(bins, ShapeOf(first), {-1}, {slots});
-                    }));
-      case NodeKind::kScatter:
-        return Send(first, Moved(g, ShapeOf(first),
-                                 [&](NodeId sums) { return ReverseScatter(builder_, id_, sums); }));
       case NodeKind::kCheck:
         return Send(first, g);
       default:
-        TW_UNREACHABLE();
+        return ThroughMove(g);
     }
   }
 
-  // The rules in the op table.
-
+  // By the rule in the op table.
   void ByRule(const Cotangent& g, NodeId result, absl::Span<const NodeId> operands,
               const Object& axis = None()) {
     auto array = [&](NodeId id) -> Object { return MakeArray(builder_, id, node_.dtype); };
@@ -193,8 +173,6 @@ class Reverser {
     ByRule(g, id_, operands, WeakInteger(builder_, axis));
   }
 
-  // Products.
-
   void ThroughProduct(const Cotangent& g) {
     const Node terms = builder_[node_.operands[0]];
     for (const int side : {0, 1}) {
@@ -208,8 +186,10 @@ class Reverser {
         const NodeId spread = Viewed(builder_, g, terms.shape, InOrder(node_.shape.size())).mask;
         mask = UnviewedMask(builder_, spread, ShapeOf(to), axes);
         factor.mask = UnviewedMask(builder_, spread, ShapeOf(other), other_axes);
-        // Each member would need a copy of a shared factor.
-        if (LeavesMember(other) && builder_[factor.mask].per_member) factor.mask = {};
+        // Each member would need a copy of a shared factor. Its finite elements do no harm.
+        if (LeavesMember(other) && builder_[factor.mask].per_member) {
+          factor.mask = IsOneElement(ShapeOf(factor.mask)) ? NodeId() : IsFinite(Of(other));
+        }
       }
       if (LeavesMember(to)) {
         own = empty_.Excluded(own, node_.operands[0]);
@@ -246,109 +226,11 @@ class Reverser {
     return builder_.View(builder_.Contract(x, y, summed.size()), shape, kept);
   }
 
-  // Nodes that move elements.
-
-  // `move` takes floats of the node's shape to `shape`, and the mask follows them.
-  template <typename Move>
-  Cotangent Moved(const Cotangent& g, const Dims& shape, Move move) {
-    if (!g.mask) return {move(g.value)};
-    if (IsUniform(g.mask)) return {move(g.value), Uniform(g.mask, shape.size()), g.zeroed};
-    return {move(Zeroed(builder_, g)), Reached(g, move), true};
-  }
-
-  // Where `move` takes an element that counts.
-  template <typename Move>
-  NodeId Reached(const Cotangent& g, Move move) {
-    const NodeId counts = g.mask ? g.mask : builder_.Constant({DType::kBool, 1});
-    return Of(move(builder_.BroadcastTo(Of(counts).As(DType::kFloat32), node_.shape)))
-        .As(DType::kBool);
-  }
-
-  bool IsUniform(NodeId mask) const { return std::ranges::all_of(ShapeOf(mask), &Dim::IsOne); }
-  NodeId Uniform(NodeId mask, size_t rank) {
-    return builder_.View(mask, Dims(rank, Dim::Fixed(1)), AxisList(ShapeOf(mask).size(), -1));
-  }
-
-  void ThroughReshape(Cotangent g) {
-    const Dims shape = ShapeOf(node_.operands[0]);
-    const bool fits = node_.index != 0;
-    g = Moved(g, shape, [&](NodeId values) { return builder_.Reshape(values, shape, fits); });
-    if (!fits) {
-      Formula size = ExtentOf(builder_, Dim::Fixed(1));
-      for (Dim dim : node_.shape) size = size * ExtentOf(builder_, dim);
-      g = Masked(builder_, g, Of(builder_.Iota(shape)) < size);
-    }
-    Send(node_.operands[0], g);
-  }
-
-  void ThroughRoutine(const Cotangent& g) {
-    if (RuleOf(node_) != nullptr) return ThroughScan(g);
-    const NodeId x = node_.operands[0];
-    if (node_.routine == Routine::kCompress) return ThroughFilter(g, node_.operands[1], 0, {-1});
-    const int axis = node_.axes[0];
-    const Dim extent = ShapeOf(x)[axis];
-    NodeId order = builder_.Apply(Routine::kArgsort, {x}, axis, extent);
-    if (node_.routine == Routine::kTop) {
-      const Formula last = ExtentOf(builder_, extent) - 1;
-      order = GatherAlong(builder_, order, node_.shape, axis,
-                          {last - PositionsAlong(builder_, node_.shape, axis), true});
-    }
-    // What topk leaves out must not count.
-    const NodeId all = builder_.Constant({DType::kBool, 1});
-    const bool leaves_out = !g.mask && node_.routine == Routine::kTop;
-    ThroughGather(GatherAlong(builder_, x, node_.shape, axis, {order, true}),
-                  leaves_out ? Cotangent{g.value, Uniform(all, node_.shape.size()), true} : g);
-  }
-
-  // The node is its source where `mask` holds along `axis`. Its axes run along the source's `axes`.
-  void ThroughFilter(const Cotangent& g, NodeId mask, int axis, const AxisList& axes) {
-    const Dims shape = ShapeOf(node_.operands[0]);
-    const NodeId counts =
-        builder_.Apply(Routine::kScan, {Of(mask).As(DType::kInt64)}, 0, ShapeOf(mask)[0]);
-    const GatherIndex places{builder_.View(Of(counts) - 1, shape, {axis})};
-    const Cotangent spread = Moved(
-        g, shape, [&](NodeId values) { return builder_.Gather(values, shape, axes, {places}); });
-    Send(node_.operands[0], Masked(builder_, spread, builder_.View(mask, shape, {axis})));
-  }
-
-  // Whether the gather is a filter of rows, which is then reversed.
-  bool ThroughFilterOfRows(const Node& gather, const Cotangent& g) {
-    if (gather.operands.size() != 2 || gather.shape.size() != gather.axes.size()) return false;
-    const auto [index, along] = SourceOf(builder_, gather.operands[1]);
-    const Node places = builder_[index];
-    if (places.kind != NodeKind::kRoutine || places.routine != Routine::kCompress ||
-        builder_[places.operands[0]].kind != NodeKind::kIota ||
-        std::ranges::count(gather.axes, along[0])) {
-      return false;
-    }
-    const int axis = static_cast<int>(std::ranges::find(gather.axes, -1) - gather.axes.begin());
-    if (ShapeOf(gather.operands[0])[axis] != ShapeOf(places.operands[1])[0]) return false;
-    AxisList axes(gather.shape.size(), -1);
-    for (int k = 0; k < std::ssize(axes); ++k) {
-      if (k != axis) axes[gather.axes[k]] = k;
-    }
-    ThroughFilter(g, places.operands[1], axis, axes);
-    return true;
-  }
-
-  void ThroughGather(NodeId id, Cotangent g) {
-    const Node gather = builder_[id];
-    if (ThroughFilterOfRows(gather, g)) return;
-    const NodeId source = gather.operands[0];
-    const bool over_members = LeavesMember(source);
-    if (over_members) g = empty_.Excluded(g, id_);
-    auto move = [&](NodeId values) { return ReverseGather(builder_, id, values, over_members); };
-    Cotangent back{move(Zeroed(builder_, g)), {}, true};
-    const Node made = builder_[back.value];
-    if (made.kind == NodeKind::kMap && made.op == Op::kSelect && (!g.mask || IsUniform(g.mask))) {
-      // Each element was read once at most, as in a slice, and the condition says which were.
-      const NodeId before = g.mask ? Uniform(g.mask, made.shape.size()) : NodeId();
-      back.mask = Masked(builder_, {back.value, before}, made.operands[0]).mask;
-    } else if (g.mask ||
-               builder_[SourceOf(builder_, back.value).first].kind != NodeKind::kScatter) {
-      back.mask = Reached(g, move);
-    }
-    Receive(source, back, each_ && !over_members);
+  void ThroughMove(const Cotangent& g) {
+    const NodeId to = node_.operands[0];
+    const auto [back, summed] =
+        ReverseMove(builder_, id_, LeavesMember(to) ? empty_.Excluded(g, id_) : g);
+    Receive(to, back, each_ && !summed);
   }
 
   GraphBuilder& builder_;

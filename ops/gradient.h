@@ -4,7 +4,7 @@
 // The *cotangent* of a node is the gradient, with respect to its elements, of the sum that is being
 // differentiated. Nodes are visited last to first. Each adds up what its readers have sent it, and
 // sends on to its operands what its rule makes of that. The rules of maps, reductions and scans are
-// in the op table. Those here are of products, and of the nodes that move or choose elements.
+// in the op table. Those of products and of `where` are here, and the rest in reverse_move.h.
 //
 // A shared node that members read is sent something by each of them, which a batch_ sum adds up.
 #pragma once

@@ -25,6 +25,8 @@ foreach(test op_table_test random_test schedule_test structure_test accuracy_tes
              gpu_routine_test)
   tensorwise_emulated(${test} address $<TARGET_FILE:${test}>)
 endforeach()
+tensorwise_emulated(gradient_test address $<TARGET_FILE:gradient_test>
+                    --gtest_filter=*.EveryRow:*Keep:*.Kept*:*SameBits*:*.IsFused)
 tensorwise_emulated(emulated_test address $<TARGET_FILE:emulated_test> --gtest_filter=-PlantedRace*)
 tensorwise_emulated(race_test thread $<TARGET_FILE:gpu_test> --gtest_filter=RaceTest.*)
 tensorwise_emulated(routine_race_test thread $<TARGET_FILE:gpu_routine_test>

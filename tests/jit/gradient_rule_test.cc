@@ -275,6 +275,7 @@ const Names kMixtures = {
     "where(x > 0, sqrt(x), 0), where(len(x) > 0, sum(u) / len(x), 0)",
     "where(len(x) > 9, x * log(w), y), where(x[:, :1] > 0, log(x[:, :1]) @ w[None], 0)",
     "where(cummin(x, 0) > 0, cumprod(sqrt(x), 0), 0), where(y[:, :1] > 0, sqrt(y[:, :1]), 0)[::-1]",
+    "where((x < 2) & (w > 0), y @ log(w * w[:, None] ** 2), 0), sum(sqrt(y)[y[:, 0] > 2] @ w)",
     // Shared values, and two ragged axes.
     "(u - batch_mean(sum(u, 0))) * batch_max(max(y)), batch_sum(w), w * w",
     "mean(min(sum((u[:, None] - y[1:]) ** 2, -1), 0)), softmax(u @ y.T) @ x",
@@ -298,6 +299,15 @@ TEST(CompiledGradientTest, EveryRow) {
 TEST(CompiledGradientTest, Mixtures) {
   for (const std::string& results : kMixtures) ExpectOnDevice(results, /*splits=*/false);
   ExpectOnDevice("max(u[1:], 0), logsumexp(y)", /*splits=*/false, /*width=*/2);
+}
+
+// A keep that only batch_ functions follow may be a mask.
+TEST(CompiledGradientTest, CheapKeep) {
+  const Function function = CompileThere(
+      "t = sum(concatenate([x[:, 0], w])); keep(t > 0); lambda x, y, w: batch_sum(t * t)");
+  Point point = PointOf(function.source(), kTiny);
+  point.names = {"w"};
+  ExpectDerivative(point, &function);
 }
 
 TEST(CompiledGradientTest, Keep) {
