@@ -106,6 +106,16 @@ TermId Terms::Map(Op op, DType dtype, absl::Span<const TermId> operands) {
     for (TermId operand : operands) literals.push_back(terms_[operand].literal);
     return Constant(ops::Evaluate(op, dtype, literals));
   }
+  // Shifts of an index that come to the same place, as in the reverse of `diff`, are one term.
+  if (dtype == DType::kInt64 && b && op == Op::kSubtract) {
+    return Map(Op::kAdd, dtype, {operands[0], Map(Op::kNegate, dtype, {operands[1]})});
+  }
+  if (dtype == DType::kInt64 && b && op == Op::kAdd) {
+    const Term sum = terms_[operands[0]];
+    if (sum.kind == TermKind::kMap && sum.op == op && IntegerOf(sum.operands[1])) {
+      return Map(op, dtype, {sum.operands[0], Map(op, dtype, {sum.operands[1], operands[1]})});
+    }
+  }
   if (op == Op::kAdd || op == Op::kMultiply || (op == Op::kAnd && dtype == DType::kBool)) {
     const int64_t identity = op == Op::kAdd ? 0 : 1;
     if (a == identity || b == identity) return operands[a == identity ? 1 : 0];

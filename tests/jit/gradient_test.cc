@@ -239,6 +239,8 @@ TEST(GradientTest, IsFused) {
   EXPECT_EQ(std::tuple(mse.launches, mse.sweeps, mse.temporaries), std::tuple(1, 1, 0));
   const Explanation slices = explain("sum(diff(x) * y[::-1][1:]) + x[0]", {kRagged});
   EXPECT_THAT(slices.graph, testing::Not(testing::HasSubstr("scatter")));
+  // It would be too large if each path through the differences had its own terms.
+  EXPECT_EQ(explain("diff(x + y, 16)", {kRagged}).sweeps, 1);
   // The maximum, the sum, and the gradient. Nothing counts the maximum's ties.
   EXPECT_EQ(explain("logsumexp(x + y)", {kRagged}).sweeps, 3);
   const Explanation product = explain("sin(x.T @ y)", {kRagged, 16});
