@@ -353,13 +353,15 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
 }
 
 NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed) {
-  const NodeId terms = Map(Op::kMultiply, graph_[a].dtype, {a, b});
-  if (summed == 0) {
-    Node outer = graph_[terms];
-    if (outer.shape.size() < 2) return terms;
-    outer.index = 1;
-    return Add(std::move(outer));
+  if (summed == 0 && graph_[a].shape.size() > 1) {
+    return AddBroadcasting({.kind = NodeKind::kMap,
+                            .dtype = graph_[a].dtype,
+                            .operands = {a, b},
+                            .op = Op::kMultiply,
+                            .index = 1});
   }
+  const NodeId terms = Map(Op::kMultiply, graph_[a].dtype, {a, b});
+  if (summed == 0) return terms;
   Dims shape = graph_[terms].shape;
   shape.resize(shape.size() - summed);
   AxisList axes(summed);

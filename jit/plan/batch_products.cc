@@ -78,29 +78,38 @@ NodeId InGraph(Graph& graph, Node view) {
   return moved == AllAxes(view) ? view.operands[0] : graph.nodes.Add(std::move(view));
 }
 
+// `operand` as a side of the product whose result has its `own` axes and the `others`. Nothing if
+// it does not suit.
+std::optional<Node> AsSide(const Graph& graph, NodeId operand, AxisList summed,
+                           absl::Span<const int> own, absl::Span<const int> others) {
+  auto runs_along = [&](int axis) { return RunsAlong(graph[operand], axis); };
+  if (std::ranges::any_of(others, runs_along)) return std::nullopt;
+  // Each member would need a copy of a shared matrix.
+  if (!graph[graph[operand].operands[0]].per_member && std::ranges::any_of(summed, runs_along)) {
+    return std::nullopt;
+  }
+  summed.insert(summed.end(), own.begin(), own.end());
+  Node side = LaidOut(graph, operand, summed);
+  return IsVast(graph, side) ? std::nullopt : std::optional(std::move(side));
+}
+
 std::optional<BatchProduct> AsBatchProduct(Graph& graph, const Summand& summand) {
   const Node terms = graph[summand.terms];
+  auto width_of = [&](absl::Span<const int> axes) {
+    int64_t width = 1;
+    for (int axis : axes) width *= terms.shape[axis].fixed;
+    return width;
+  };
   for (size_t split = 1; split < summand.kept.size(); ++split) {
-    const absl::Span<const int> own[] = {absl::MakeSpan(summand.kept).first(split),
-                                         absl::MakeSpan(summand.kept).subspan(split)};
+    const auto rows = absl::MakeSpan(summand.kept).first(split);
+    const auto columns = absl::MakeSpan(summand.kept).subspan(split);
+    if (std::min(width_of(rows), width_of(columns)) <= kMostUnrolled) continue;
     for (const int first : {0, 1}) {
-      BatchProduct product{{terms.operands[first], terms.operands[1 - first]}, {1, 1}};
-      std::vector<Node> views;
-      for (const int side : {0, 1}) {
-        const Node& operand = graph[product.operands[side]];
-        for (int axis : own[side]) product.widths[side] *= terms.shape[axis].fixed;
-        if (product.widths[side] <= kMostUnrolled ||
-            std::ranges::any_of(own[1 - side],
-                                [&](int axis) { return RunsAlong(operand, axis); })) {
-          break;
-        }
-        AxisList axes = summand.summed;
-        axes.insert(axes.end(), own[side].begin(), own[side].end());
-        views.push_back(LaidOut(graph, product.operands[side], axes));
-      }
-      if (views.size() < 2 || IsVast(graph, views[0])) continue;
-      for (const int side : {0, 1}) product.operands[side] = InGraph(graph, views[side]);
-      return product;
+      const auto a = AsSide(graph, terms.operands[first], summand.summed, rows, columns);
+      const auto b = AsSide(graph, terms.operands[1 - first], summand.summed, columns, rows);
+      if (!a || !b) continue;
+      return BatchProduct{{InGraph(graph, *a), InGraph(graph, *b)},
+                          {width_of(rows), width_of(columns)}};
     }
   }
   return std::nullopt;

@@ -64,7 +64,9 @@ std::vector<NodeId> FindSinks(const Graph& graph, std::vector<bool>& only_combin
       NodeId& sink = sinks[operand.index];
       const bool flows = graph[id].kind == NodeKind::kMap && (!sink || sink == sinks[id.index]);
       sink = flows ? sinks[id.index] : operand;
-      if (!graph[id].CombinesMembers()) only_combined[operand.index] = false;
+      const bool passes_on =
+          graph[id].kind == NodeKind::kView && only_combined[sinks[id.index].index];
+      if (!graph[id].CombinesMembers() && !passes_on) only_combined[operand.index] = false;
     }
   }
   return sinks;

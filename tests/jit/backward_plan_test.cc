@@ -20,10 +20,13 @@ Named LayerArguments(const Ints& n, const Ints& m, const Source& values) {
       {"V", MakeTensor(DType::kFloat32, {12, 12}, values)}};
 }
 
-jit::Plan PlanOfGradient(const char* source, const std::vector<std::string>& names) {
-  const Function function = Must(CompileThere(source).ValueAndGrad(names));
+jit::Plan PlanOf(const Function& function) {
   const Named named = LayerArguments({1}, {1}, [] { return 0; });
   return jit::MakePlan(Must(GraphOf(function, named)), jit::BackendOf(TestDevice()).tuning());
+}
+
+jit::Plan PlanOfGradient(const char* source, const std::vector<std::string>& names) {
+  return PlanOf(Must(CompileThere(source).ValueAndGrad(names)));
 }
 
 // The most elements that any temporary or scratch has for each of a member's own, which is a
@@ -38,6 +41,11 @@ int64_t MostStored(const jit::Plan& plan, size_t ragged) {
     }
   }
   return most;
+}
+
+int64_t PackedProducts(const jit::Plan& plan) {
+  return std::ranges::count_if(
+      plan.launches, [](const jit::Launch& launch) { return launch.parts && launch.has_tiles; });
 }
 
 TEST(BackwardPlanTest, SquaredErrorIsOneLaunchWithNoTemporary) {
@@ -80,14 +88,25 @@ TEST(BackwardPlanTest, NoMemberHasACopyOfAWeight) {
   for (const auto& [source, products] : cases) {
     const jit::Plan plan = PlanOfGradient(source, {"x", "V"});
     EXPECT_LE(MostStored(plan, 0), 12) << source;
-    auto takes_parts = [](const jit::Launch& launch) { return launch.parts && launch.has_tiles; };
-    EXPECT_EQ(std::ranges::count_if(plan.launches, takes_parts), products) << source;
+    EXPECT_EQ(PackedProducts(plan), products) << source;
   }
 }
 
 constexpr const char* kBatchProducts =
-    "batch_sum(x.T @ t), batch_sum((x.T @ (t + 1)).T), batch_sum(outer(u, sum(t, 0))), "
-    "batch_sum(einsum('nkc,ne->kce', window(float64(x), 2), t[1:])), batch_sum(x.T @ (x @ W))";
+    "batch_sum((x.T @ (t + 1)).T), batch_sum(outer(sum(t, 0), u)), "
+    "batch_sum(einsum('nkc,ne->kce', window(float64(x), 2), t[1:]))";
+
+TEST(BatchProductTest, TakesWhatIsWideAndDiffersByMember) {
+  EXPECT_EQ(PackedProducts(PlanOf(CompileThere(kBatchProducts))), 3);
+  for (const char* source :
+       {"batch_sum((x.T @ t[:, :2]).T)", "batch_sum(V @ (u[:, None] + sum(t, 0)))"}) {
+    const jit::Plan plan = PlanOf(CompileThere(source));
+    EXPECT_EQ(PackedProducts(plan), 0) << source;
+    // The sum in float64.
+    EXPECT_EQ(std::ranges::count(plan.arrays, jit::ArrayKind::kTemporary, &jit::Array::kind), 1)
+        << source;
+  }
+}
 
 TEST(BatchProductTest, AgreesWithTheInterpreter) {
   std::mt19937_64 random(2);
