@@ -13,6 +13,7 @@ from comparison.case import Array, Form, Peer
 from comparison.gradient_case import GradientCase
 from comparison.ours import BenchError
 from comparison.race import Disagreement, Outcome, enter, race
+from comparison.results import OURS
 
 WIDTH = 64
 CLASSES = 128
@@ -107,10 +108,12 @@ def value_and_grad(case: GradientCase) -> list[Form]:
 
 def under_autograd(case: GradientCase) -> list[Form]:
     f = tw.torch.function(PROGRAMS[case.program][0])
+    # From a GPU, each call would download them.
+    offsets = {name: each.cpu() for name, each in case.offsets.items()}
 
     def argument(name: str, values: Any) -> Any:
         if name in case.offsets:
-            return tw.torch.Packed(values, case.offsets[name])
+            return tw.torch.Packed(values, offsets[name])
         return values if name in case.shared else tw.torch.Stacked(values)
 
     def loss(**leaves: Any) -> Any:
@@ -132,15 +135,16 @@ def measure_case(name: str, device: str) -> Outcome:
         peers["torch_embedding_bag"] = gradient_peers.embedding_bag
     try:
         sample = enter(value_and_grad, case)[0]
-    except (Disagreement, ValueError, NotImplementedError) as error:
-        return Outcome(notes={"tensorwise": f"FAILED: {error!r}"}, failed=True)
+    except Disagreement as difference:
+        return Outcome(notes={OURS: f"WRONG: {difference}"}, failed=True)
     return race(case, peers, sample)
 
 
 def measure(part: str, threads: int, device: str) -> Iterator[tuple[str, Outcome]]:
-    if device != "cpu" and not torch_peers.has_gpu():
+    if device == "cpu":
+        tw.set_num_threads(threads)
+    elif not torch_peers.has_gpu():
         raise BenchError("PyTorch finds no GPU")
-    tw.set_num_threads(threads)
     for name in CASES:
         if part in name:
             # A collection would charge one peer for walking another's tensors.

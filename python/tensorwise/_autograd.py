@@ -136,6 +136,12 @@ def give(array: _core.Tensor, stream: int | None = None) -> Any:
 
 
 def _take(tensor: Any) -> _core.Tensor:
+    if tensor.is_cpu:
+        try:
+            if (borrowed := _core.Tensor.borrow(tensor.numpy())) is not None:
+                return borrowed
+        except (TypeError, RuntimeError):
+            pass
     # Autograd may give a cotangent of zeros that has no memory.
     if tensor._is_zerotensor():
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)

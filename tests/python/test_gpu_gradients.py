@@ -5,6 +5,9 @@ import random_gradients
 
 import tensorwise as tw
 
+# Autograd looks for GPUs, and PyTorch refuses the emulator.
+pytestmark = pytest.mark.filterwarnings("ignore:CUDA initialization")
+
 
 @pytest.mark.parametrize("seed", range(1, 5))
 def test_random_programs_agree_with_autograd(seed):
