@@ -39,10 +39,9 @@ std::string EinsumOf(std::string_view subscripts) {
 
 // Of fixed shapes.
 int64_t MultiplyAdds(const Graph& graph) {
-  const std::vector<bool> needed = NeededBy(graph, {graph.outputs[0].node});
   int64_t total = 0;
   for (NodeId id : graph.nodes.ids()) {
-    if (graph[id].kind != NodeKind::kMap || !needed[id.index]) continue;
+    if (graph[id].kind != NodeKind::kMap) continue;
     int64_t size = 1;
     for (Dim dim : graph[id].shape) size *= dim.fixed;
     total += size;
