@@ -253,12 +253,11 @@ absl::StatusOr<Value> KeptMembers::Spread(const Pass& pass, size_t index, const 
                                  kept.values().data(), kept.values().byte_size()));
     return *given;
   }
-  TW_ASSIGN_OR_RETURN(
-      const NestedTensor all,
-      given != nullptr
-          ? given->nested()
-          : NestedTensor::Allocate(argument.dtype(), argument.members(), argument.member_shape(),
-                                   argument.ragged_axes(), device_));
+  TW_ASSIGN_OR_RETURN(NestedTensor all, given != nullptr ? given->nested()
+                                                         : NestedTensor::Allocate(
+                                                               argument.dtype(), argument.members(),
+                                                               argument.member_shape(),
+                                                               argument.ragged_axes(), device_));
   TW_RETURN_IF_ERROR(SpreadInto(all, kept, numbers_->elements<int64_t>(), pass.disk_cache));
   if (all_.groups.empty()) return all;
   return all.WithGroups(all_.groups);

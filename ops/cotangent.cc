@@ -47,7 +47,7 @@ NodeId Summed(GraphBuilder& builder, NodeId node, const AxisList& axes) {
 
 // Combines the repetitions that a view with `axes` made. Gives also, for each axis that is left,
 // the axis of the view's operand.
-std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
+std::pair<NodeId, AxisList> Combined(GraphBuilder& builder, Op op, NodeId node,
                                      const AxisList& axes) {
   const Dims shape = builder[node].shape;
   AxisList repeated;
@@ -114,13 +114,13 @@ Cotangent Unviewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape
     }
     cotangent.mask = UnviewedMask(builder, cotangent.mask, shape, axes);
   }
-  const auto [sum, left] = Gathered(builder, Op::kAdd, cotangent.value, axes);
+  const auto [sum, left] = Combined(builder, Op::kAdd, cotangent.value, axes);
   cotangent.value = builder.View(sum, shape, left);
   return cotangent;
 }
 
 NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const AxisList& axes) {
-  const auto [any, left] = Gathered(builder, Op::kMaximum, mask, axes);
+  const auto [any, left] = Combined(builder, Op::kMaximum, mask, axes);
   return NarrowView(builder, any, shape, left);
 }
 

@@ -53,6 +53,7 @@ Value Packed(const ops::Graph& graph, const ops::Output& output, const std::vect
 
 std::vector<Value> Interpreted(const ops::Graph& graph, const Named& arguments) {
   std::vector<Value> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const ops::Input& input : graph.inputs) inputs.push_back(arguments.at(input.name));
   const auto parts = Must(ops::Interpret(graph, inputs, arguments.at("x").nested().members()));
   std::vector<Value> results;

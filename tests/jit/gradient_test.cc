@@ -29,9 +29,9 @@ std::string Digits(const std::vector<Value>& results) {
   for (const Value& result : results) {
     std::vector<std::string> members;
     for (const Tensor& member : TensorsOf(result)) {
-      std::vector<double> elements;
+      std::vector<double> elements(member.size());
       for (int64_t i = 0; i < member.size(); ++i) {
-        elements.push_back(ops::Literal::Load(member.dtype(), member.data(), i).AsDouble() + 0.0);
+        elements[i] = ops::Literal::Load(member.dtype(), member.data(), i).AsDouble() + 0.0;
       }
       members.push_back(fmt::format("{:.4g}", fmt::join(elements, " ")));
     }
