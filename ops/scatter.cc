@@ -8,6 +8,7 @@
 
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/ops/formula.h"
+#include "tensorwise/ops/stream.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -203,7 +204,11 @@ class GatherReverser : Variation {
     }
     Formula slots = SlotsOf(targets, order);
     order.insert(order.end(), row_in_gather.begin(), row_in_gather.end());
-    values = Factored(Narrowed(values, order), slots);
+    // A stream goes on to add the sums of any number of batches.
+    const bool streams =
+        std::ranges::count(builder_.graph().inputs, kFirstMemberInput, &Input::name) > 0;
+    const DType dtype = over_members && streams ? DType::kFloat64 : builder_[values].dtype;
+    values = builder_.Cast(Factored(Narrowed(values, order), dtype, slots), dtype);
 
     targets.insert(targets.end(), row.begin(), row.end());
     Dims shape;
@@ -248,8 +253,9 @@ class GatherReverser : Variation {
     return *slots;
   }
 
-  // `values` in a form that RowsOf finds small, if they have one. A mask moves into `slots`.
-  NodeId Factored(NodeId values, Formula& slots) {
+  // `values` in a form that RowsOf finds small, and in `dtype`, if they have one. A mask moves into
+  // `slots`.
+  NodeId Factored(NodeId values, DType dtype, Formula& slots) {
     const Dims shape = builder_[values].shape;
     const size_t rank = builder_[slots].shape.size();
     if (rank == 0 || rank == shape.size()) return values;
@@ -295,11 +301,11 @@ class GatherReverser : Variation {
     }
     slots = masked;
     const AxisList kept = EndsOf(shape.size(), leading(rows), shape.size() - rank);
-    Formula few = Narrowed(rows, kept);
+    Formula few = Narrowed(rows, kept).As(dtype);
     // A view would merge with the next, and be no array.
     if (builder_[few].kind == NodeKind::kView) few = few * 1;
     const Formula spread{&builder_, builder_.View(few, shape, kept)};
-    return scales ? spread * Moved(*scales, shape, along_slots) : spread;
+    return scales ? spread * Moved(scales->As(dtype), shape, along_slots) : spread;
   }
 
   GraphBuilder& builder_;

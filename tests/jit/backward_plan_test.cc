@@ -99,7 +99,7 @@ constexpr const char* kBatchProducts =
 TEST(BatchProductTest, TakesWhatIsWideAndDiffersByMember) {
   EXPECT_EQ(PackedProducts(PlanOf(CompileThere(kBatchProducts))), 3);
   for (const char* source :
-       {"batch_sum((x.T @ t[:, :2]).T)", "batch_sum(V @ (u[:, None] + sum(t, 0)))"}) {
+       {"batch_sum((x.T @ t[:, :2]).T)", "batch_sum(V @ (u[:, None] * u[:9]))"}) {
     const jit::Plan plan = PlanOf(CompileThere(source));
     EXPECT_EQ(PackedProducts(plan), 0) << source;
     // The sum in float64.

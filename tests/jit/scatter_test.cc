@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tensorwise/jit/backend.h"
+#include "tensorwise/jit/stream.h"
 #include "tensorwise/tests/jit/harness.h"
 
 namespace tensorwise {
@@ -186,6 +187,21 @@ TEST(ScatterTest, GradientsOfGathersAgreeWithTheInterpreter) {
       EXPECT_TRUE(ExpectAgrees(gradient, named));
     }
   }
+}
+
+TEST(ScatterTest, AStreamLosesNoSmallBatch) {
+  auto batch = [](double weight) {
+    const Value w = MakeNested(DType::kFloat32, {kRagged}, {{1}}, [&] { return weight; });
+    return Moved({{"k", Counting({1})}, {"w", w}}, TestDevice());
+  };
+  const Value table = Moved(MakeTensor(DType::kFloat32, {1, 2}, [] { return 0; }), TestDevice());
+  const Function gradient = Must(CompileThere("sum(E[k] * w[:, None])").Grad({"E"}));
+  Stream stream = Must(Stream::Open(Must(gradient.Bind({{"E", table}})), ArgumentsOf(batch(0))));
+  // In float32, 2^24 + 1 is 2^24.
+  for (const double weight : {0x1p24, 1.0, 1.0}) Must(stream.Add(ArgumentsOf(batch(weight))));
+  ASSERT_EQ(stream.EndPass(), absl::OkStatus());
+  const Value sums = Moved(*Must(stream.Finish())[0], Device());
+  EXPECT_THAT(sums.tensor().elements<float>(), testing::ElementsAre(0x1p24 + 2, 0x1p24 + 2));
 }
 
 TEST(ScatterTest, AnIndexIsCheckedEvenIfOnlyTheGradientIsWanted) {
