@@ -58,14 +58,16 @@ TEST(BackwardPlanTest, SquaredErrorIsOneLaunchWithNoTemporary) {
 }
 
 TEST(BackwardPlanTest, PairsAreNeverStored) {
+  const char* heads =
+      "q, k = x.reshape(len(x), 1, 12) * V[:2], y[:, None] * V[:2]\n"
+      "einsum('hij,jhd->ihd', softmax(einsum('ihd,jhd->hij', q, k)), k)**2";
   EXPECT_EQ(MostStored(PlanOfGradient("sum(sort(x @ y.T))", {"x"}), 2), 1);
   for (const char* source : {
            "d = sum((x[:, None] - y)**2, -1); mean(min(d, 1)) + mean(min(d, 0))",
            "d = norm(x[:, None, :3] - y[:, :3], axis=-1); mean(min(d, 1)) + mean(min(d, 0))",
            "(softmax((x @ V) @ y.T) @ y)**2",
            "softmax(where(arange(len(x))[:, None] >= arange(len(y)), x @ y.T, -inf)) @ y * x",
-           "q, k = x.reshape(len(x), 1, 12) * V[:2], y[:, None] * V[:2]\n"
-           "einsum('hij,jhd->ihd', softmax(einsum('ihd,jhd->hij', q, k)), k)**2",
+           heads,
        }) {
     EXPECT_EQ(MostStored(PlanOfGradient(source, {"x", "y"}), 2), 0) << source;
   }
