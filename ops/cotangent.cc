@@ -1,8 +1,8 @@
 #include "tensorwise/ops/cotangent.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
-#include <vector>
 
 #include "tensorwise/ops/layout.h"
 
@@ -33,9 +33,21 @@ NodeId NarrowedTo(GraphBuilder& builder, NodeId id, int depth) {
   return builder.WithRule(builder.Map(node.op, node.dtype, node.operands), node.rule);
 }
 
+// A sign or a doubling, as a difference or a square leaves, waits until after the sum.
+NodeId Summed(GraphBuilder& builder, NodeId node, const AxisList& axes) {
+  const Node map = builder[node];
+  const bool negates = map.op == Op::kNegate;
+  if (axes.empty() || map.kind != NodeKind::kMap ||
+      !(negates || (map.op == Op::kAdd && map.operands[0] == map.operands[1]))) {
+    return builder.Reduce(Op::kAdd, node, axes);
+  }
+  const Formula sum{&builder, Summed(builder, map.operands[0], axes)};
+  return negates ? sum.Like(0) - sum : sum + sum;
+}
+
 // Combines the repetitions that a view with `axes` made. Gives also, for each axis that is left,
 // the axis of the view's operand.
-std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
+std::pair<NodeId, AxisList> Combined(GraphBuilder& builder, Op op, NodeId node,
                                      const AxisList& axes) {
   const Dims shape = builder[node].shape;
   AxisList repeated;
@@ -48,7 +60,8 @@ std::pair<NodeId, AxisList> Gathered(GraphBuilder& builder, Op op, NodeId node,
       left.push_back(place == axes.end() ? -1 : static_cast<int>(place - axes.begin()));
     }
   }
-  return {builder.Reduce(op, node, repeated), left};
+  return {op == Op::kAdd ? Summed(builder, node, repeated) : builder.Reduce(op, node, repeated),
+          left};
 }
 
 }  // namespace
@@ -101,19 +114,32 @@ Cotangent Unviewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape
     }
     cotangent.mask = UnviewedMask(builder, cotangent.mask, shape, axes);
   }
-  const auto [sum, left] = Gathered(builder, Op::kAdd, cotangent.value, axes);
+  const auto [sum, left] = Combined(builder, Op::kAdd, cotangent.value, axes);
   cotangent.value = builder.View(sum, shape, left);
   return cotangent;
 }
 
 NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const AxisList& axes) {
-  const auto [any, left] = Gathered(builder, Op::kMaximum, mask, axes);
+  const auto [any, left] = Combined(builder, Op::kMaximum, mask, axes);
   return NarrowView(builder, any, shape, left);
 }
 
 NodeId Narrowed(GraphBuilder& builder, NodeId node) {
   return NarrowedTo(builder, node, kDeepestNarrowing);
 }
+
+std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id) {
+  const Node& node = builder[id];
+  if (node.kind == NodeKind::kView) return {node.operands[0], node.axes};
+  return {id, InOrder(node.shape.size())};
+}
+
+Formula IsFinite(Formula value) {
+  return value.As(ComputeType(value.dtype())).Map(Op::kAbs) <
+         std::numeric_limits<double>::infinity();
+}
+
+bool IsOneElement(const Dims& shape) { return std::ranges::all_of(shape, &Dim::IsOne); }
 
 AxisList OtherAxes(size_t rank, const AxisList& axes) {
   AxisList others;
