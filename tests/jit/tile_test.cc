@@ -187,6 +187,33 @@ TEST(TileTest, WideTargetsCompileWithTheirTotalsInRegisters) {
   }
 }
 
+TEST(TileTest, BitsTakeVectorPopcountsOrElseLookups) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "It tests the CPU's tiles";
+  const ops::Program program = Must(ops::ParseProgram("ternary(x, 1) @ binary(W, 0)"));
+  const ops::Graph graph = Must(
+      ops::BuildGraph(program, {{"x", ops::InputKind::kNested, DType::kFloat32, {kRagged, 512}},
+                                {"W", ops::InputKind::kTensor, DType::kFloat32, {512, 128}}}));
+  const jit::Plan plan = jit::MakePlan(graph, jit::CpuBackend().tuning());
+  for (const bool counts : {true, false}) {
+    const jit::cpu::Target target{"x86_64-linux-gnu",
+                                  counts ? "znver4" : "skylake-avx512",
+                                  "",
+                                  true,
+                                  true,
+                                  {true, true, true, true, counts, true}};
+    const std::string code = Must(jit::cpu::CompileKernels(
+        jit::MakeSchedules(plan, target.scalar).kernels, target, jit::cpu::Format::kAssembly));
+    int steps = 0;
+    for (const absl::string_view line : absl::StrSplit(code, '\n')) {
+      if (absl::StrContains(line, counts ? "vpopcntd" : "vpshufb") &&
+          absl::StrContains(line, "zmm"))
+        ++steps;
+    }
+    // Four vectors for each of six rows and of four, or eight lookups for two pairs and for one.
+    EXPECT_GE(steps, counts ? 40 : 24);
+  }
+}
+
 TEST(TileTest, MapsAreFusedAndScoresAreNeverStored) {
   const Named named = Moved(TileArguments({1}, {1}), TestDevice());
   auto explain = [&](const char* source) {

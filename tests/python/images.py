@@ -38,7 +38,9 @@ def random_shape(random):
         return tuple(int(value) for value in random.integers(low, high, 2))
 
     kernel, padding = pair(1, 5), pair(0, 3)
-    extents = [max(k - 2 * p, 1) + random.choice([0, 1, 9]) for k, p in zip(kernel, padding)]
+    extents = [
+        max(k - 2 * p, 1) + random.choice([0, 1, 9]) for k, p in zip(kernel, padding, strict=True)
+    ]
     channels, filters = random.choice([1, 3, 31, 33, 64, 200]), random.choice([1, 8, 9, 33, 130])
     return int(channels), *map(int, extents), int(filters), kernel, padding, pair(1, 6)
 

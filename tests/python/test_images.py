@@ -1,6 +1,8 @@
 """Convolution, pooling and low-bit products. TENSORWISE_RANDOM_EXAMPLES asks for more seeds."""
 
 import os
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import images
 import numpy as np
@@ -91,3 +93,27 @@ def test_a_branch_may_leave_out_small_images():
     x = tw.nested([np.ones((1, 3, 4)), np.ones((1, 1, 1)), np.ones((1, 0, 4))])
     program = "sum(conv2d(x, w, 1, (1, 0))) if x.shape[1] > 2 else -1"
     assert tw.eval(program, x=x, w=np.ones((9, 1, 3, 3))).tolist() == [9 * 2 * 21, -1, -1]
+
+
+def test_bound_filters_are_packed_once_and_no_windows_are_stored():
+    x = tw.nested([np.ones((64, 9, 7), np.float32)], ragged=(1, 2))
+    w = np.ones((16, 64, 3, 3), np.float32)
+    f = tw.compile("relu(conv2d(ternary(x, 0.5), ternary(w, mean(abs(w)) / 2), 1, 1) * 2 + 1)")
+    plan = f.bind(w=w).explain(x=x).plan
+    assert "in the first call" in plan and "packed once" in plan and ", once:" not in plan
+    # The padded image's words are all that is kept of a member between launches.
+    assert set(re.findall(r"(\w+)\[(\d+)\*n\d+\*n\d+\] temporary", plan)) == {("uint64", "2")}
+    assert "in the first call" not in f.explain(x=x, w=w).plan
+
+
+def test_first_calls_may_race_and_a_failed_one_keeps_nothing():
+    x, w = tw.nested([np.arange(3.0)]), np.arange(50_000.0)
+    f = tw.compile("x * sum(w[k])")
+    failing = f.bind(w=w, k=np.arange(50_001))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="index 50000 is out of range"):
+            failing(x=x)
+    bound = f.bind(w=w, k=np.arange(50_000))
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda _: bound(x=x).tolist(), range(16)))
+    assert results == [[[0, w.sum(), 2 * w.sum()]]] * 16

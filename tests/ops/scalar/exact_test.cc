@@ -25,7 +25,8 @@ Literal FromBits(DType dtype, uint64_t bits) {
 
 void ExpectSameAsDefinition(Op op, DType result, const Cases& cases) {
   ASSERT_FALSE(cases.empty());
-  const std::vector<DType> dtypes(cases[0].size(), cases[0][0].dtype);
+  std::vector<DType> dtypes;
+  for (const Literal& operand : cases[0]) dtypes.push_back(operand.dtype);
   for (const ScalarFeatures features : {kEveryFeature, ScalarFeatures{}}) {
     Expansion expansion(op, result, dtypes, features);
     for (const std::vector<Literal>& operands : cases) {
@@ -101,6 +102,12 @@ class CastTest : public testing::TestWithParam<DType> {};
 TEST_P(CastTest, MatchesTheDefinitionForEveryResult) {
   const Cases cases = CastOperands(GetParam());
   for (const DType to : kAllDTypes) ExpectSameAsDefinition(Op::kCast, to, cases);
+}
+
+TEST(ExactTest, DotBitsMatchesItsDefinition) {
+  Cases cases = Pairs(DType::kUInt64);
+  for (std::vector<Literal>& pair : cases) pair[1] = FromBits(DType::kUInt32, pair[1].bits);
+  ExpectSameAsDefinition(Op::kDotBits, DType::kInt32, cases);
 }
 
 class ComputingTest : public testing::TestWithParam<DType> {};
