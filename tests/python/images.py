@@ -97,7 +97,7 @@ PRODUCTS = [
 ]
 
 
-def check_products(mode, device):
+def check_products(mode, device, products=PRODUCTS):
     random = np.random.default_rng(1)
     lengths = [13, 1, 40]
     xs = [random.standard_normal((n, 70), np.float32) for n in lengths]
@@ -108,18 +108,20 @@ def check_products(mode, device):
     }
     left, right = MODES[mode]
     f = tw.compile(
-        f"a = lambda v: {left}(v, 0.25)\nb = lambda v: {right}(v, 0.5)\n" + ", ".join(PRODUCTS)
+        f"a = lambda v: {left}(v, 0.25)\nb = lambda v: {right}(v, 0.5)\n" + ", ".join(products)
     )
     arguments = {name: tw.to_device(value, device) for name, value in shared.items()}
     arguments |= {"x": tw.nested(xs).to(device), "y": tw.nested(ys).to(device)}
-    assert "multiply(b" not in f.explain(**arguments).plan
+    arguments = {name: arguments[name] for name in f.parameters}
+    plan = f.explain(**arguments).plan
+    assert "dot_bits" in plan and "multiply(b" not in plan
     scope = shared | {
         "np": np,
         "sum": np.sum,
         "a": lambda v: quantised(left, v, 0.25),
         "b": lambda v: quantised(right, v, 0.5),
     }
-    for text, results in zip(PRODUCTS, f(**arguments), strict=True):
+    for text, results in zip(products, f(**arguments), strict=True):
         for result, x, y in zip(results.to("cpu").unbind(), xs, ys, strict=True):
             wanted = eval(text, scope | {"x": x, "y": y})
             np.testing.assert_array_equal(result, wanted, text, strict=True)
