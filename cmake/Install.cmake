@@ -20,7 +20,9 @@ set(TENSORWISE_PUBLIC_HEADERS
     nested/tensor.h
     nested/value.h
     nn/encoder.h
-    nn/factorized_linear.h)
+    nn/factorized_linear.h
+    nn/low_bit.h
+    nn/resnet.h)
 
 # The umbrella header lives in jit/, and is spelt "tensorwise/tensorwise.h".
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/jit/tensorwise.h

@@ -20,3 +20,5 @@
 #include "tensorwise/nested/value.h"
 #include "tensorwise/nn/encoder.h"
 #include "tensorwise/nn/factorized_linear.h"
+#include "tensorwise/nn/low_bit.h"
+#include "tensorwise/nn/resnet.h"

@@ -9,6 +9,15 @@
 
 namespace tensorwise::nn {
 
+absl::Status CheckFolder(const std::string& folder) {
+  if (std::error_code error;
+      folder.find('\0') != std::string::npos || !std::filesystem::is_directory(folder, error)) {
+    return absl::NotFoundError(
+        fmt::format("'{}' is not a folder; a model on a hub must be downloaded first", folder));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Checkpoint> Checkpoint::Open(const std::filesystem::path& folder,
                                             const std::string& prefix) {
   constexpr const char* kWhole = "model.safetensors";
@@ -47,13 +56,26 @@ absl::Status Checkpoint::AddFile(const std::string& path, const std::string& pre
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> Checkpoint::Load(const std::string& name, const Shape& shape) const {
+absl::StatusOr<Value> Checkpoint::Stored(const std::string& name) const {
   if (!Has(name)) return Invalid("{}: the tensor '{}' is missing", folder_, name);
   const Entry& entry = tensors_.at(name);
-  TW_ASSIGN_OR_RETURN(Value value, entry.file.Load(entry.name, {.nested = false}));
+  return entry.file.Load(entry.name, {.nested = false});
+}
+
+absl::StatusOr<int64_t> Checkpoint::Extent(const std::string& name, int axis) const {
+  TW_ASSIGN_OR_RETURN(const Value value, Stored(name));
+  const Tensor& tensor = value.tensor();
+  if (tensor.rank() > axis && tensor.size() > 0) return tensor.shape()[axis];
+  return Invalid("{}: '{}' cannot have the shape [{}]", folder_, name,
+                 fmt::join(tensor.shape(), ", "));
+}
+
+absl::StatusOr<Tensor> Checkpoint::Load(const std::string& name, const Shape& shape) const {
+  TW_ASSIGN_OR_RETURN(Value value, Stored(name));
+  const Entry& entry = tensors_.at(name);
   if (value.tensor().shape() != shape) {
-    return Invalid("{}: '{}' has the shape [{}], but config.json implies [{}]", entry.path,
-                   entry.name, fmt::join(value.tensor().shape(), ", "), fmt::join(shape, ", "));
+    return Invalid("{}: '{}' has the shape [{}], but the model needs [{}]", entry.path, entry.name,
+                   fmt::join(value.tensor().shape(), ", "), fmt::join(shape, ", "));
   }
   if (!IsFloat(value.dtype())) {
     return Invalid("{}: '{}' is {}, and quantised weights are not supported", entry.path,

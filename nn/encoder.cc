@@ -1,7 +1,5 @@
 #include "tensorwise/nn/encoder.h"
 
-#include <algorithm>
-#include <filesystem>
 #include <map>
 #include <string_view>
 #include <type_traits>
@@ -12,6 +10,7 @@
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nn/architecture.h"
 #include "tensorwise/nn/layout.h"
+#include "tensorwise/nn/step.h"
 
 namespace tensorwise::nn {
 namespace {
@@ -19,11 +18,6 @@ namespace {
 // For each member, the place of the first value that is not from 0 to `count` - 1, or else -1.
 constexpr std::string_view kFindOutOfRange =
     "bad = (x < 0) | (x >= count); argmax(bad) if any(bad) else -1";
-
-struct Step {
-  std::string name;
-  Function function;
-};
 
 // Binds `program`, which is the recipe's, to the tensors whose names follow `prefix`.
 absl::StatusOr<Step> BindStep(const Function& program, const Recipe& recipe,
@@ -44,21 +38,6 @@ absl::StatusOr<Step> BindStep(const Function& program, const Recipe& recipe,
   }
   TW_ASSIGN_OR_RETURN(Function bound, program.Bind(arguments));
   return Step{recipe.name, std::move(bound)};
-}
-
-// Adds the stages of a step to the rows of the same step and source text.
-void AddToProfile(const Step& step, const ProfileReport& part, ProfileReport& whole) {
-  whole.seconds += part.seconds;
-  for (const StageProfile& stage : part.stages) {
-    // After two spaces comes the kind of stage, of which one operation may take several.
-    const std::string text = stage.source.substr(0, stage.source.find("  "));
-    const std::string source = text.empty() ? step.name : step.name + ": " + text;
-    auto row = std::ranges::find(whole.stages, source, &StageProfile::source);
-    if (row == whole.stages.end()) row = whole.stages.insert(row, {.source = source});
-    row->seconds += stage.seconds;
-    row->bytes += stage.bytes;
-    row->flops += stage.flops;
-  }
 }
 
 // `inputs` as members that have `shape` and no ragged axis.
@@ -189,12 +168,7 @@ absl::StatusOr<NestedTensor> Encoder::State::Run(const NestedTensor& inputs,
     }
     const Argument arguments[] = {
         {"x", x}, first && types ? Argument("types", *types) : Argument("types", 0)};
-    if (profile != nullptr) {
-      TW_ASSIGN_OR_RETURN(const ProfileReport part, step.function.Profile(arguments));
-      AddToProfile(step, part, *profile);
-    }
-    TW_ASSIGN_OR_RETURN(const Value result, step.function(arguments));
-    x = result.nested();
+    TW_ASSIGN_OR_RETURN(x, step.Run(arguments, profile));
     return absl::OkStatus();
   };
   for (const Step& step : body) TW_RETURN_IF_ERROR(run(step));
@@ -203,11 +177,7 @@ absl::StatusOr<NestedTensor> Encoder::State::Run(const NestedTensor& inputs,
 }
 
 absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const CompileOptions& options) {
-  if (std::error_code error;
-      folder.find('\0') != std::string::npos || !std::filesystem::is_directory(folder, error)) {
-    return absl::NotFoundError(
-        fmt::format("'{}' is not a folder; a model on a hub must be downloaded first", folder));
-  }
+  TW_RETURN_IF_ERROR(CheckFolder(folder));
   TW_ASSIGN_OR_RETURN(const Architecture model, ReadArchitecture(folder));
   TW_ASSIGN_OR_RETURN(Function find_out_of_range, Compile(kFindOutOfRange, options));
   State state = {options.device.value_or(Device()),

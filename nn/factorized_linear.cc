@@ -90,19 +90,7 @@ absl::StatusOr<NestedTensor> FactorizedLinear::State::Rows(const Value& x) const
   if (x.device() != device) {
     return Invalid("x is on {} but the layer is on {}", x.device().name(), device.name());
   }
-  const Shape& shape = x.is_nested() ? x.nested().member_shape() : x.tensor().shape();
-  if (shape.empty()) return Invalid("x has no axes, but the layer takes {} features", in);
-  if (shape.back() == kRagged) {
-    const RaggedAxis& last = x.nested().ragged_axes().back();
-    for (int64_t member = 0; member < last.members(); ++member) {
-      if (last.length(member) == in) continue;
-      return Invalid("member {}: the last axis of x has length {}, but the layer takes {} features",
-                     member, last.length(member), in);
-    }
-  } else if (shape.back() != in) {
-    return Invalid("the last axis of x has length {}, but the layer takes {} features",
-                   shape.back(), in);
-  }
+  TW_RETURN_IF_ERROR(CheckFeatures(x, in));
   TW_ASSIGN_OR_RETURN(Tensor values, x.is_nested() ? FlatElements(x.nested()) : x.tensor());
   // Making an axis is a good part of a small call (tucker/small).
   thread_local std::optional<RaggedAxis> rows;
@@ -135,12 +123,7 @@ absl::StatusOr<FactorizedLinear> FactorizedLinear::FromTensorTrain(
 absl::StatusOr<Value> FactorizedLinear::operator()(const Value& x) const {
   TW_ASSIGN_OR_RETURN(const NestedTensor rows, state_->Rows(x));
   TW_ASSIGN_OR_RETURN(const Value y, state_->function({{"x", rows}}));
-  Shape shape = x.is_nested() ? x.nested().member_shape() : x.tensor().shape();
-  const bool was_ragged = std::exchange(shape.back(), state_->out) == kRagged;
-  if (!x.is_nested()) return y.values().Reshape(shape);
-  NestedTensor::Axes axes = x.nested().ragged_axes();
-  if (was_ragged) axes.pop_back();
-  return MembersLike(x.nested(), y.values(), std::move(shape), std::move(axes));
+  return WithFeatures(x, y.values(), state_->out);
 }
 
 absl::StatusOr<ProfileReport> FactorizedLinear::Profile(const Value& x) const {

@@ -3,6 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "tensorwise/nested/nested_tensor.h"
+#include "tensorwise/nested/value.h"
 
 namespace tensorwise::nn {
 
@@ -13,7 +14,18 @@ absl::StatusOr<Tensor> FlatElements(const NestedTensor& x);
 absl::StatusOr<NestedTensor> MembersLike(const NestedTensor& like, Tensor values, Shape shape,
                                          NestedTensor::Axes axes);
 
+// The members of `x`, or the items of its axis 0.
+absl::StatusOr<NestedTensor> AsMembers(const Value& x);
+
+absl::StatusOr<RaggedAxis> UniformAxis(int64_t members, int64_t length);
+
 // `x` with axis 0 ragged. No other may be.
 absl::StatusOr<NestedTensor> AsSequences(const NestedTensor& x);
+
+// Whether the last axis of `x`, or of each member, has the length `in`.
+absl::Status CheckFeatures(const Value& x, int64_t in);
+
+// `values` in the form of `x`, but with a last axis of `out`.
+absl::StatusOr<Value> WithFeatures(const Value& x, const Tensor& values, int64_t out);
 
 }  // namespace tensorwise::nn

@@ -1,5 +1,6 @@
-// `_core.Encoder` and `_core.FactorizedLinear`. Options come as those of a `_core.Function`.
+// The models and layers of `_core`. Options come as those of a `_core.Function`.
 
+#include "nanobind/stl/array.h"
 #include "tensorwise/python/bindings/common.h"
 
 namespace tensorwise::python {
@@ -34,6 +35,85 @@ nb::object CallLayer(const FactorizedLinear& self, nb::handle object) {
   const std::optional<Value> x = core ? ValueOf(object) : std::optional<Value>(BorrowNumpy(object));
   if (!x) return nb::none();
   return ToPython(Unlocked([&] { return self(*x); }));
+}
+
+using Sides = std::array<int64_t, 2>;
+// The scale, the bias and the slopes of PReLU.
+using Endings = std::array<std::optional<Tensor>, 3>;
+
+template <typename Layer>
+nb::class_<Layer> BindLowBit(nb::module_& module, const char* name) {
+  return nb::class_<Layer>(module, name)
+      .def_prop_ro("device", [](const Layer& self) { return self.device().name(); })
+      .def("run",
+           [](const Layer& self, nb::handle object, nb::handle thresholds) {
+             const Value x = ValueOf(object);
+             const Value t = ValueOf(thresholds);
+             return ToPython(Unlocked([&] { return self(x, t); }));
+           })
+      .def("profile", [](const Layer& self, nb::handle object, nb::handle thresholds) {
+        const Value x = ValueOf(object);
+        const Value t = ValueOf(thresholds);
+        return Unlocked([&] { return self.Profile(x, t); });
+      });
+}
+
+void BindLowBitLayers(nb::module_& module) {
+  nb::enum_<nn::LowBitMode>(module, "LowBitMode")
+      .value("tnn", nn::LowBitMode::kTnn)
+      .value("tbn", nn::LowBitMode::kTbn)
+      .value("btn", nn::LowBitMode::kBtn)
+      .value("bnn", nn::LowBitMode::kBnn);
+  nb::enum_<nn::ImageLayout>(module, "ImageLayout")
+      .value("nchw", nn::ImageLayout::kNchw)
+      .value("nhwc", nn::ImageLayout::kNhwc);
+  BindLowBit<nn::LowBitConv2d>(module, "LowBitConv2d")
+      .def_static("create", [](const Tensor& weights, const Tensor& thresholds, nn::LowBitMode mode,
+                               const Endings& endings, const Function& like, Sides stride,
+                               Sides padding, nn::ImageLayout layout) {
+        return Unlocked([&] {
+          return nn::LowBitConv2d::Create(
+              weights, thresholds, mode,
+              {stride, padding, layout, endings[0], endings[1], endings[2], like.options()});
+        });
+      });
+  BindLowBit<nn::LowBitLinear>(module, "LowBitLinear")
+      .def_static("create", [](const Tensor& weights, const Tensor& thresholds, nn::LowBitMode mode,
+                               const Endings& endings, const Function& like) {
+        return Unlocked([&] {
+          return nn::LowBitLinear::Create(weights, thresholds, mode,
+                                          {endings[0], endings[1], endings[2], like.options()});
+        });
+      });
+}
+
+void BindResNet(nb::module_& module) {
+  using nn::ResNet;
+  nb::class_<ResNet>(module, "ResNet")
+      .def_static(
+          "load",
+          [](const nb::bytes& encoded, std::optional<nn::LowBitMode> mode, nn::ImageLayout layout,
+             const Function& like) {
+            const std::string folder(encoded.c_str(), encoded.size());
+            return Unlocked([&] { return ResNet::Load(folder, {mode, layout, like.options()}); });
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def_prop_ro("device", [](const ResNet& self) { return self.device().name(); })
+      .def_prop_ro("blocks", &ResNet::blocks)
+      .def("run",
+           [](const ResNet& self, nb::handle object) {
+             const Value x = ValueOf(object);
+             return ToPython(Unlocked([&] { return self(x); }));
+           })
+      .def("block",
+           [](const ResNet& self, int index, nb::handle object) {
+             const Value x = ValueOf(object);
+             return ToPython(Unlocked([&] { return self.Block(index, x); }));
+           })
+      .def("profile", [](const ResNet& self, nb::handle object) {
+        const Value x = ValueOf(object);
+        return Unlocked([&] { return self.Profile(x); });
+      });
 }
 
 }  // namespace
@@ -74,6 +154,9 @@ void BindNn(nb::module_& module) {
         const Value x = ValueOf(object);
         return Unlocked([&] { return self.Profile(x); });
       });
+
+  BindLowBitLayers(module);
+  BindResNet(module);
 }
 
 }  // namespace tensorwise::python

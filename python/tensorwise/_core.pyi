@@ -257,6 +257,62 @@ class FactorizedLinear:
     def run(self, x: object, /) -> Nested | Tensor | None: ...
     def profile(self, x: Nested | Tensor, /) -> ProfileReport: ...
 
+class LowBitMode(enum.Enum):
+    tnn = 0
+    tbn = 1
+    btn = 2
+    bnn = 3
+
+class ImageLayout(enum.Enum):
+    nchw = 0
+    nhwc = 1
+
+class LowBitConv2d:
+    @staticmethod
+    def create(
+        weights: Tensor,
+        thresholds: Tensor,
+        mode: LowBitMode,
+        endings: list[Tensor | None],
+        like: Function,
+        stride: list[int],
+        padding: list[int],
+        layout: ImageLayout,
+        /,
+    ) -> LowBitConv2d: ...
+    @property
+    def device(self) -> str: ...
+    def run(self, x: Nested | Tensor, thresholds: Nested | Tensor, /) -> Nested | Tensor: ...
+    def profile(self, x: Nested | Tensor, thresholds: Nested | Tensor, /) -> ProfileReport: ...
+
+class LowBitLinear:
+    @staticmethod
+    def create(
+        weights: Tensor,
+        thresholds: Tensor,
+        mode: LowBitMode,
+        endings: list[Tensor | None],
+        like: Function,
+        /,
+    ) -> LowBitLinear: ...
+    @property
+    def device(self) -> str: ...
+    def run(self, x: Nested | Tensor, thresholds: Nested | Tensor, /) -> Nested | Tensor: ...
+    def profile(self, x: Nested | Tensor, thresholds: Nested | Tensor, /) -> ProfileReport: ...
+
+class ResNet:
+    @staticmethod
+    def load(
+        folder: bytes, mode: LowBitMode | None, layout: ImageLayout, like: Function, /
+    ) -> ResNet: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def blocks(self) -> int: ...
+    def run(self, images: Nested | Tensor, /) -> Nested | Tensor: ...
+    def block(self, index: int, x: Nested | Tensor, /) -> Nested | Tensor: ...
+    def profile(self, images: Nested | Tensor, /) -> ProfileReport: ...
+
 def compile(
     source: str, target: CpuTarget, disk: bool, device: str | None, products: Products, /
 ) -> Function: ...

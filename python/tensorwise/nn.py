@@ -1,4 +1,4 @@
-"""Transformer encoders and factorised linear layers, for inference.
+"""Transformer encoders, ResNet, and factorised and low-bit layers, for inference.
 
 `options` are the keywords of `tw.compile`, such as `device`.
 """
@@ -18,10 +18,12 @@ from ._function import _choose, compile
 from ._nested import NestedTensor
 from ._tensor import to_tensor
 
-__all__ = ["Encoder", "FactorizedLinear"]
+__all__ = ["Encoder", "FactorizedLinear", "LowBitConv2d", "LowBitLinear", "ResNet"]
 
 _Output: TypeAlias = Literal["tokens", "pooled", "logits"]
 _Form: TypeAlias = Literal["factorized", "dense"]
+_Mode: TypeAlias = Literal["tnn", "tbn", "btn", "bnn"]
+_Layout: TypeAlias = Literal["nchw", "nhwc"]
 
 
 class Encoder:
@@ -167,17 +169,152 @@ class FactorizedLinear:
         return f"<tensorwise.nn.FactorizedLinear from {sizes}, {self.form}, on {self.device}>"
 
 
+class _LowBitLayer:
+    _layer: _core.LowBitConv2d | _core.LowBitLinear
+
+    @property
+    def device(self) -> str:
+        return self._layer.device
+
+    def __call__(self, x: object, thresholds: object) -> Any:
+        """The inputs are the members of a nested tensor or the items of a list, which give a nested
+        tensor, or lie along axis 0 of an array, which gives an array. `thresholds` has a value for
+        each input, or one for all."""
+        return to_result(self._layer.run(_batch("x", x), _value("thresholds", thresholds)))
+
+    def profile(self, x: object, thresholds: object) -> _core.ProfileReport:
+        """Calls twice, and times the stages of the second call."""
+        return self._layer.profile(_batch("x", x), _value("thresholds", thresholds))
+
+    def __repr__(self) -> str:
+        return f"<tensorwise.nn.{type(self).__name__} on {self.device}>"
+
+
+class LowBitConv2d(_LowBitLayer):
+    """The exact convolution of ternary or binary images and filters, padded with zeros.
+
+    `weights` is [filters, channels, height, width]. The first letter of `mode` is for the images,
+    and the second for the filters unless it is "n". The sums are multiplied by `scale`, `bias` is
+    added, and what is then below 0 is multiplied by `prelu`. Like `thresholds`, each has a value
+    for each filter, or one for all. It is immutable, and safe to call from many threads.
+    """
+
+    def __init__(
+        self,
+        weights: object,
+        thresholds: object,
+        mode: _Mode,
+        *,
+        stride: int | tuple[int, int] = 1,
+        padding: int | tuple[int, int] = 0,
+        layout: _Layout = "nchw",
+        scale: object = None,
+        bias: object = None,
+        prelu: object = None,
+        **options: Any,
+    ) -> None:
+        self._layer = _core.LowBitConv2d.create(
+            *_low_bit(weights, thresholds, mode, options, scale=scale, bias=bias, prelu=prelu),
+            _sides("stride", stride),
+            _sides("padding", padding),
+            _choose("layout", _core.ImageLayout, layout),
+        )
+
+
+class LowBitLinear(_LowBitLayer):
+    """`x @ weights.T` of ternary or binary values, on the last axis of each input.
+
+    `weights` is [out, in], and the other arguments are as for `LowBitConv2d`.
+    """
+
+    def __init__(
+        self,
+        weights: object,
+        thresholds: object,
+        mode: _Mode,
+        *,
+        scale: object = None,
+        bias: object = None,
+        prelu: object = None,
+        **options: Any,
+    ) -> None:
+        self._layer = _core.LowBitLinear.create(
+            *_low_bit(weights, thresholds, mode, options, scale=scale, bias=bias, prelu=prelu)
+        )
+
+
+class ResNet:
+    """ResNet-18 over images of mixed sizes. It is immutable, and safe to call from many threads."""
+
+    def __init__(self, core: _core.ResNet) -> None:
+        if not isinstance(core, _core.ResNet):
+            raise TypeError("make a ResNet with ResNet.load")
+        self._model = core
+
+    @classmethod
+    def load(
+        cls, folder: _Path, mode: _Mode | None = None, *, layout: _Layout = "nchw", **options: Any
+    ) -> ResNet:
+        """Reads a folder of timm's: config.json and model.safetensors.
+
+        With a `mode`, as of `LowBitConv2d`, every convolution but the first is low-bit. A model
+        that was not trained for that loses its accuracy.
+        """
+        kind = None if mode is None else _choose("mode", _core.LowBitMode, mode)
+        order = _choose("layout", _core.ImageLayout, layout)
+        return cls(_core.ResNet.load(os.fsencode(folder), kind, order, _with_options(options)))
+
+    @property
+    def device(self) -> str:
+        return self._model.device
+
+    @property
+    def blocks(self) -> int:
+        """How many residual blocks there are."""
+        return self._model.blocks
+
+    def __call__(self, images: object) -> Any:
+        """The logits of each image: a nested tensor of a nested tensor or a list, and an array of
+        an array."""
+        return to_result(self._model.run(_batch("images", images)))
+
+    def block(self, index: int, x: object) -> Any:
+        """Runs one residual block. In either layout, `x` and the result have channels last."""
+        return to_result(self._model.block(operator.index(index), _batch("x", x)))
+
+    def profile(self, images: object) -> _core.ProfileReport:
+        """Times a call, with a row for each operation of each block."""
+        return self._model.profile(_batch("images", images))
+
+    def __repr__(self) -> str:
+        return f"<tensorwise.nn.ResNet of {self.blocks} blocks, on {self.device}>"
+
+
 def _with_options(options: dict[str, Any]) -> _core.Function:
     return compile("x", **options)._core
 
 
-def _members(name: str, value: object) -> _core.Nested:
+def _value(name: str, value: object) -> _core.Nested | _core.Tensor:
     try:
-        if isinstance(value, str):
-            raise TypeError("expected token ids, from a tokeniser, and not text")
-        made = nested(value)._core if isinstance(value, list | tuple) else to_value(value)
-        return made if isinstance(made, _core.Nested) else _core.Nested.from_stacked(made)
+        return to_value(value)
     except (TypeError, ValueError, OverflowError) as error:
+        raise blaming(name, error) from None
+
+
+def _batch(name: str, value: object) -> _core.Nested | _core.Tensor:
+    try:
+        return nested(value)._core if isinstance(value, list | tuple) else to_value(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise blaming(name, error) from None
+
+
+def _members(name: str, value: object) -> _core.Nested:
+    if isinstance(value, str):
+        raise TypeError(f"{name}: expected token ids, from a tokeniser, and not text")
+    made = _batch(name, value)
+    try:
+        return made if isinstance(made, _core.Nested) else _core.Nested.from_stacked(made)
+    except ValueError as error:
         raise blaming(name, error) from None
 
 
@@ -207,3 +344,23 @@ def _settings(
         None if form is None else _choose("form", _core.LinearForm, form),
         _with_options(options),
     )
+
+
+def _low_bit(
+    weights: object, thresholds: object, mode: str, options: dict[str, Any], **endings: object
+) -> tuple[_core.Tensor, _core.Tensor, _core.LowBitMode, list[_core.Tensor | None], _core.Function]:
+    return (
+        _weight("weights", weights),
+        _weight("thresholds", thresholds),
+        _choose("mode", _core.LowBitMode, mode),
+        [None if value is None else _weight(name, value) for name, value in endings.items()],
+        _with_options(options),
+    )
+
+
+def _sides(name: str, value: Any) -> list[int]:
+    try:
+        height, width = value if isinstance(value, list | tuple) else (value, value)
+        return [operator.index(height), operator.index(width)]
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be an integer or a pair of them, not {value!r}") from None
