@@ -2,18 +2,11 @@
 """Prints the peak memory of attention on one long member, beyond that of its arguments."""
 
 import argparse
-import re
-from pathlib import Path
 
 from comparison import environment
+from comparison.memory import megabytes
 
 PROGRAM = "einsum('hij,jhd->ihd', softmax(einsum('ihd,jhd->hij', q, k) / 8), v)"
-
-
-def megabytes(field: str) -> float:
-    return (
-        int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1.024e-3
-    )
 
 
 def main() -> None:

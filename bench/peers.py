@@ -22,6 +22,7 @@ IN_PROCESS = {
     "tucker": ["tensorly", "tltorch", "opt_einsum"],
     "encoder": ["transformers", "onnx", "onnxruntime"],
     "gradient": [],
+    "lowbit": ["huggingface_hub", "safetensors"],
 }
 
 
@@ -71,6 +72,11 @@ def measure_suite(arguments: argparse.Namespace) -> Iterator[tuple[str, "Outcome
         from comparison import gradient_suite
 
         yield from gradient_suite.measure(arguments.filter, arguments.threads, arguments.device)
+        return
+    if arguments.suite == "lowbit":
+        from comparison import lowbit_suite
+
+        yield from lowbit_suite.measure(arguments.filter, arguments.threads)
         return
     from comparison.ours import Bench
     from comparison.race import measure

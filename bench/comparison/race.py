@@ -42,7 +42,7 @@ class Outcome:
             spread = f" ±{(high - low) / 2 / median:.0%} of {len(samples)}" if samples[1:] else ""
             yield f"{engine:<22}{format_seconds(median):>9}{spread}"
         for engine, note in self.notes.items():
-            yield f"{engine:<22}{note}"
+            yield f"{engine:<21} {note}"
 
 
 class Disagreement(Exception):
@@ -115,6 +115,16 @@ def enter(peer: Peer[AnyCase], case: AnyCase) -> tuple[Callable[[], float], list
     return sample, []
 
 
+def take_turns(
+    samplers: dict[str, Callable[[], float]], samples: dict[str, list[float]], least_rounds: int
+) -> None:
+    for turn in range(MAX_ROUNDS):
+        for engine, sample in samplers.items():
+            if turn < least_rounds or sum(samples[engine]) < TURNS_SECONDS:
+                time.sleep(PAUSE_SECONDS)
+                samples[engine].append(sample())
+
+
 def race(
     case: AnyCase,
     peers: dict[str, Peer[AnyCase]],
@@ -136,11 +146,7 @@ def race(
             outcome.notes[engine] = f"FAILED: {error!r}"
             outcome.failed = True
 
-    for turn in range(MAX_ROUNDS):
-        for engine, sample in samplers.items():
-            if turn < least_rounds or sum(outcome.samples[engine]) < TURNS_SECONDS:
-                time.sleep(PAUSE_SECONDS)
-                outcome.samples[engine].append(sample())
+    take_turns(samplers, outcome.samples, least_rounds)
     return outcome
 
 

@@ -161,5 +161,6 @@ def report(records: list[Record]) -> str:
         (partial(warm_table, subject="Factorised layers"), suite_times(records, "tucker")),
         (partial(warm_table, subject="Encoders"), suite_times(records, "encoder")),
         (partial(warm_table, subject="Forward and backward"), suite_times(records, "gradient")),
+        (partial(warm_table, subject="Low-bit layers"), suite_times(records, "lowbit")),
     ]
     return "\n\n".join(table(times) for table, times in tables if times)

@@ -1,0 +1,8 @@
+"""The main case of the lowbit suite, which has a padding of 1."""
+
+from typing import Final
+
+IMAGES = 16, 256, 112, 112
+FILTERS = 512, 256, 3, 3
+MODES: Final = "tnn", "tbn", "btn", "bnn"
+LAYOUTS: Final = "nchw", "nhwc"
