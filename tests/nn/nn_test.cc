@@ -50,5 +50,28 @@ TEST(EncoderTest, NewLengthsDoNotCompile) {
   EXPECT_EQ(GetCompileCounts().compiled, compiled);
 }
 
+TEST(LowBitTest, AConvolutionPadsWithZerosAndCompilesOnce) {
+  const Tensor zero = Floats({1}, {0});
+  const LowBitConv2d layer =
+      LowBitConv2d::Create(Floats({1, 1, 1, 3}, {2, 3, -4}), zero, LowBitMode::kBnn,
+                           {.padding = {0, 1}, .bias = Floats({1}, {10})})
+          .value();
+  const Tensor x = Floats({2, 1, 1, 2}, {1, 3, 1, 3});
+  const Tensor y = layer(x, Floats({2}, {0, 2})).value().tensor();
+  EXPECT_THAT(y.shape(), ElementsAre(2, 1, 1, 2));
+  EXPECT_THAT(y.elements<float>(), ElementsAre(10, 12, 8, 10));
+  const int64_t compiled = GetCompileCounts().compiled + GetCompileCounts().loaded;
+  EXPECT_TRUE(layer(x.Reshape({1, 1, 4, 1}).value(), zero).ok());
+  EXPECT_EQ(GetCompileCounts().compiled + GetCompileCounts().loaded, compiled);
+}
+
+TEST(LowBitTest, ALinearLayerHasAThresholdForEachRow) {
+  const LowBitLinear layer = LowBitLinear::Create(Floats({2, 3}, {1, -2, 3, 1, -2, 3}),
+                                                  Floats({2}, {0, 2}), LowBitMode::kTnn)
+                                 .value();
+  const Tensor y = layer(Floats({1, 3}, {1, -5, 5}), Floats({1}, {2})).value().tensor();
+  EXPECT_THAT(y.elements<float>(), ElementsAre(2, 1));
+}
+
 }  // namespace
 }  // namespace tensorwise::nn

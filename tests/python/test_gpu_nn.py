@@ -2,6 +2,7 @@
 
 import json
 
+import low_bit
 import numpy as np
 import pytest
 
@@ -68,3 +69,22 @@ def test_a_factorised_layer():
     np.testing.assert_allclose(gpu(tw.to_device(x, "cuda")).to("cpu"), cpu(x), atol=1e-5)
     with pytest.raises(ValueError, match="x is on cpu but the layer is on cuda:0"):
         gpu(x)
+
+
+def test_low_bit_layers():
+    shape = 35, 3, 4, 5, (3, 2), 1, (2, 1)
+    low_bit.check_convolution("tnn", "nchw", shape, "cuda", **low_bit.endings_for(5))
+    low_bit.check_linear("bnn", "cuda")
+    with pytest.raises(ValueError, match="x is on cpu but the layer is on cuda:0"):
+        tw.nn.LowBitLinear(normal(2, 3), 0, "tbn", device="cuda")(normal(1, 3), 0)
+
+
+def test_a_resnet(tmp_path):
+    theirs = low_bit.seeded_resnet(tmp_path, (4, 4, 4, 4))
+    ours = tw.nn.ResNet.load(tmp_path, device="cuda")
+    mixed = [normal(3, 9, 20), normal(3, 12, 5)]
+    low_bit.assert_members(ours(tw.nested(mixed).to("cuda")), map(theirs, mixed), atol=1e-4)
+    with pytest.raises(ValueError, match="the images are on cpu but the model is on cuda:0"):
+        ours(mixed)
+    ours = tw.nn.ResNet.load(tmp_path, "tbn", device="cuda")
+    low_bit.check_block(ours, theirs.in_mode("tbn"), 2, [(5, 4)])
