@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/streams.md", "docs/torch.md"]
+    "page", ["README.md", "docs/lowbit.md", "docs/python.md", "docs/streams.md", "docs/torch.md"]
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
