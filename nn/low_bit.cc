@@ -14,6 +14,13 @@
 namespace tensorwise::nn {
 namespace {
 
+struct LowBitCall {
+  std::array<Argument, 2> arguments() const { return {{{"x", x}, {"t", t}}}; }
+
+  NestedTensor x;
+  Value t;
+};
+
 // A program of `x` and its thresholds `t`, bound to the weights.
 struct LowBitProduct {
   // `sums` is a statement that makes `y`, with the outputs last, of the quantised `a` and `b`.
@@ -22,17 +29,8 @@ struct LowBitProduct {
                                             LowBitMode mode, const LowBitLinearOptions& options,
                                             std::string_view sums, std::string_view result);
 
-  // The argument `t` for the members of `x`, which must be on the device.
-  absl::StatusOr<Value> ThresholdsFor(const NestedTensor& x, const Value& thresholds) const;
-
-  absl::StatusOr<Value> Run(const NestedTensor& x, const Value& thresholds) const {
-    TW_ASSIGN_OR_RETURN(const Value t, ThresholdsFor(x, thresholds));
-    return function({{"x", x}, {"t", t}});
-  }
-  absl::StatusOr<ProfileReport> Profile(const NestedTensor& x, const Value& thresholds) const {
-    TW_ASSIGN_OR_RETURN(const Value t, ThresholdsFor(x, thresholds));
-    return function.Profile({{"x", x}, {"t", t}});
-  }
+  // `x` must be on the device.
+  absl::StatusOr<LowBitCall> Prepare(const NestedTensor& x, const Value& thresholds) const;
 
   Function function;
   Device device;
@@ -91,8 +89,8 @@ absl::StatusOr<LowBitProduct> LowBitProduct::Make(const Tensor& weights, const T
   return LowBitProduct{std::move(bound), device, w.shape()[1], out};
 }
 
-absl::StatusOr<Value> LowBitProduct::ThresholdsFor(const NestedTensor& x,
-                                                   const Value& thresholds) const {
+absl::StatusOr<LowBitCall> LowBitProduct::Prepare(const NestedTensor& x,
+                                                  const Value& thresholds) const {
   if (x.device() != device) {
     return Invalid("x is on {} but the layer is on {}", x.device().name(), device.name());
   }
@@ -102,8 +100,9 @@ absl::StatusOr<Value> LowBitProduct::ThresholdsFor(const NestedTensor& x,
   }
   TW_ASSIGN_OR_RETURN(
       Tensor t, OneForEach("the thresholds", thresholds.values(), x.members(), "inputs", device));
-  if (t.rank() == 0) return t;
-  return MembersLike(x, std::move(t), {}, {});
+  if (t.rank() == 0) return LowBitCall{x, std::move(t)};
+  TW_ASSIGN_OR_RETURN(NestedTensor each, MembersLike(x, std::move(t), {}, {}));
+  return LowBitCall{x, std::move(each)};
 }
 
 // Each member of `x` as [rows, features].
@@ -127,6 +126,11 @@ absl::StatusOr<NestedTensor> AsRows(const Value& x, int64_t features) {
 }  // namespace
 
 struct LowBitConv2d::State {
+  absl::StatusOr<LowBitCall> Prepare(const Value& x, const Value& thresholds) const {
+    TW_ASSIGN_OR_RETURN(const NestedTensor images, AsImages(x, layout, product.in));
+    return product.Prepare(images, thresholds);
+  }
+
   LowBitProduct product;
   ImageLayout layout;
 };
@@ -157,19 +161,33 @@ absl::StatusOr<LowBitConv2d> LowBitConv2d::Create(const Tensor& weights, const T
 }
 
 absl::StatusOr<Value> LowBitConv2d::operator()(const Value& x, const Value& thresholds) const {
-  TW_ASSIGN_OR_RETURN(const NestedTensor images, AsImages(x, state_->layout, state_->product.in));
-  TW_ASSIGN_OR_RETURN(const Value y, state_->product.Run(images, thresholds));
+  TW_ASSIGN_OR_RETURN(const LowBitCall call, state_->Prepare(x, thresholds));
+  TW_ASSIGN_OR_RETURN(const Value y, state_->product.function(call.arguments()));
   return BatchedLike(x, y.nested());
 }
 
 absl::StatusOr<ProfileReport> LowBitConv2d::Profile(const Value& x, const Value& thresholds) const {
-  TW_ASSIGN_OR_RETURN(const NestedTensor images, AsImages(x, state_->layout, state_->product.in));
-  return state_->product.Profile(images, thresholds);
+  TW_ASSIGN_OR_RETURN(const LowBitCall call, state_->Prepare(x, thresholds));
+  return state_->product.function.Profile(call.arguments());
 }
 
 Device LowBitConv2d::device() const { return state_->product.device; }
 
 struct LowBitLinear::State {
+  absl::StatusOr<LowBitCall> Prepare(const Value& x, const Value& thresholds) const {
+    TW_ASSIGN_OR_RETURN(const NestedTensor rows, AsRows(x, product.in));
+    TW_ASSIGN_OR_RETURN(LowBitCall call, product.Prepare(rows, thresholds));
+    if ((x.is_nested() ? x.nested().rank() : x.tensor().rank() - 1) > 1) return call;
+    // A tile spans only one member's rows, so inputs of one row each become one member.
+    TW_ASSIGN_OR_RETURN(const RaggedAxis all, UniformAxis(1, rows.members()));
+    TW_ASSIGN_OR_RETURN(call.x,
+                        NestedTensor::Create(rows.values(), 1, {kRagged, product.in}, {all}));
+    if (call.t.is_nested()) {
+      TW_ASSIGN_OR_RETURN(call.t, NestedTensor::Create(call.t.values(), 1, {kRagged, 1}, {all}));
+    }
+    return call;
+  }
+
   LowBitProduct product;
 };
 
@@ -186,14 +204,14 @@ absl::StatusOr<LowBitLinear> LowBitLinear::Create(const Tensor& weights, const T
 }
 
 absl::StatusOr<Value> LowBitLinear::operator()(const Value& x, const Value& thresholds) const {
-  TW_ASSIGN_OR_RETURN(const NestedTensor rows, AsRows(x, state_->product.in));
-  TW_ASSIGN_OR_RETURN(const Value y, state_->product.Run(rows, thresholds));
+  TW_ASSIGN_OR_RETURN(const LowBitCall call, state_->Prepare(x, thresholds));
+  TW_ASSIGN_OR_RETURN(const Value y, state_->product.function(call.arguments()));
   return WithFeatures(x, y.values(), state_->product.out);
 }
 
 absl::StatusOr<ProfileReport> LowBitLinear::Profile(const Value& x, const Value& thresholds) const {
-  TW_ASSIGN_OR_RETURN(const NestedTensor rows, AsRows(x, state_->product.in));
-  return state_->product.Profile(rows, thresholds);
+  TW_ASSIGN_OR_RETURN(const LowBitCall call, state_->Prepare(x, thresholds));
+  return state_->product.function.Profile(call.arguments());
 }
 
 Device LowBitLinear::device() const { return state_->product.device; }

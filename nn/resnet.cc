@@ -58,9 +58,9 @@ class ResNetReader {
   absl::StatusOr<Step> Stem(int64_t channels) {
     TW_ASSIGN_OR_RETURN(width_, checkpoint_.Extent("conv1.weight", 0));
     TW_RETURN_IF_ERROR(Fold("1", "conv1", "bn1", {width_, channels, 7, 7}, {}));
-    return Finish("stem", fmt::format("y = last(conv2d({}(float32(x)), w1, 2, 3))\n"
+    return Finish("stem", fmt::format("v = float32(x)\ny = last(conv2d({}, w1, 2, 3))\n"
                                       "relu(last(max_pool2d(first(y), 3, 2, 1)) + b1)",
-                                      options_.layout == ImageLayout::kNhwc ? "first" : ""));
+                                      options_.layout == ImageLayout::kNhwc ? "first(v)" : "v"));
   }
 
   absl::StatusOr<ResidualBlock> Block(const std::string& name, int stride) {

@@ -72,7 +72,7 @@ def check_linear(mode, device="cpu", **endings):
         operands = quantised(left, rows, threshold), quantised(right, w, u[:, None])
         return ended(functional.linear(*map(torch.from_numpy, operands)).numpy(), **endings)
 
-    for shapes in ([(5,), (0,), (33,)], [(2, 3), (1, 4), (2, 1)]):
+    for shapes in ([(5,), (0,), (33,)], [(2, 3), (1, 4), (2, 1)], [()] * 3):
         mixed = [normal(*shape, 70) for shape in shapes]
         assert_members(layer(tw.nested(mixed).to(device), t), map(expected, mixed, t))
     for dense in (normal(3, 70), normal(3, 2, 4, 70)):

@@ -69,6 +69,12 @@ def test_forms_of_the_arguments():
     assert layer.profile(x, 2).seconds > 0
 
 
+def test_groups_are_kept():
+    x = tw.from_stacked(normal(3, 2, 2, 2)).with_groups([0, 1, 3])
+    for layer in (tw.nn.LowBitConv2d(x.values, 0, "bnn"), tw.nn.LowBitLinear([[1, 1]], 0, "bnn")):
+        assert layer(x, [0, 1, 2]).groups[0].tolist() == [0, 1, 3]
+
+
 def test_mistakes_with_a_layer_are_named():
     def refused(message, call, *arguments, kind=ValueError, **keywords):
         with pytest.raises(kind, match=message):
