@@ -45,10 +45,9 @@ class Call:
     results: Sequence[Layout | None] = ()
 
     def __call__(self, tensors: Sequence[Any]) -> Sequence[Any]:
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            made: Sequence[Any] = _Recorded.apply(self, *tensors)
-            return made
-        return self.run(tensors)
+        # Even if nothing requires a gradient, so that forward mode is refused and not ignored.
+        made: Sequence[Any] = _Recorded.apply(self, *tensors)
+        return made
 
     def run(self, tensors: Sequence[Any]) -> list[Any]:
         """Unseen by autograd, and on PyTorch's current stream."""
@@ -137,6 +136,12 @@ def give(array: _core.Tensor, stream: int | None = None) -> Any:
 
 
 def _take(tensor: Any) -> _core.Tensor:
+    if tensor.is_cpu:
+        try:
+            if (borrowed := _core.Tensor.borrow(tensor.numpy())) is not None:
+                return borrowed
+        except (TypeError, RuntimeError):
+            pass
     # Autograd may give a cotangent of zeros that has no memory.
     if tensor._is_zerotensor():
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)

@@ -18,6 +18,11 @@ const std::map<std::string_view, std::string_view> kArguments = {
     {"dot", "{0}, {1}.T"},
     {"outer", "{0}, {1}[:, 0]"},
     {"einsum", "'ij,ik,ik->j', {0}, {1}, {0}"},
+    {"conv2d", "{0}.T[:, :, None], stack([sum({1}, 0), max({1}, 0)])[..., None, None], 2, 1"},
+    {"max_pool2d", "pad({0}, 1)[None], 2, 1, 1"},
+    {"avg_pool2d", "pad({0}, 1)[None], 2"},
+    {"ternary", "{0}, 1"},
+    {"binary", "{0}, {1}"},
     {"swapaxes", "{0}, 0, 1"},
     {"reshape", "{0}, (2, -1)"},
     {"concatenate", "[{0}, {1}[1:]]"},
@@ -43,7 +48,7 @@ std::string_view ArgumentsFor(const ops::OpRow& row) {
 std::vector<DType> DTypesFor(const ops::OpRow& row) {
   using enum ops::OpGroup;
   using enum DType;
-  if (row.group == kLayout || row.group == kScan || row.group == kOrder)
+  if (row.group == kImage || row.group == kLayout || row.group == kScan || row.group == kOrder)
     return {kBool, kUInt8, kFloat16};
   return {kBool, kUInt8, kInt32, kFloat16, kFloat32, kFloat64};
 }
@@ -66,7 +71,7 @@ TEST(OpTableTest, EveryFunctionAgreesWithTheInterpreter) {
       }
       if (row.name == "bitwise_count" && IsFloat(dtype)) continue;
       if (row.name == "sign" && dtype == DType::kBool) continue;
-      if (row.name == "linear_scan" && dtype == DType::kBool) continue;
+      if ((row.name == "linear_scan" || row.name == "conv2d") && dtype == DType::kBool) continue;
       calls.push_back(
           fmt::format("{}({})", row.name, fmt::format(fmt::runtime(ArgumentsFor(row)), x, y)));
     }
