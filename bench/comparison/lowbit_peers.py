@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -55,10 +55,16 @@ class Convolution:
         """As torch.compile has it: oneDNN, with the weights packed once and the rest fused."""
         stride, padding = self.geometry
         ops = torch.ops.mkldnn
-        weight = ops._reorder_convolution_weight(channels_last(self.weight), padding, stride)
-        given = weight, self.bias, padding, stride, ONE, 1
+
+        # Packed for another shape, they would be packed again in every call.
+        @cache
+        def settings(shape: torch.Size) -> tuple[object, ...]:
+            geometry = padding, stride, ONE, 1
+            weight = ops._reorder_convolution_weight(channels_last(self.weight), *geometry, shape)
+            return weight, self.bias, *geometry
 
         def call(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            given = settings(x.shape)
             if residual is None:
                 return ops._convolution_pointwise(
                     x, *given, "relu" if self.relu else "none", [], ""
@@ -91,6 +97,7 @@ class Convolution:
 
         ops = torch.ops.onednn
         fused = ops.qconv_prepack(weight.int_repr(), scales, scale, 64, *geometry, x.shape)
+        rest: tuple[object, ...]
         rest = fused, scales, zeros, None, *geometry, 1.0, 0, torch.float32, "none", [], ""
         forms["fused oneDNN"] = lambda: ops.qconv_pointwise(quantise().int_repr(), scale, 64, *rest)
         return forms

@@ -83,7 +83,7 @@ def measure_convolution(part: str) -> Iterator[tuple[str, Outcome]]:
             heat.add(f"conv/{mode}/{layout}", reference, Form(partial(layer, images, t.flatten())))
 
     convolution = peers.Convolution(weight)
-    floats = {
+    floats: dict[str, Callable[[], Any]] = {
         "contiguous": partial(convolution.eager(torch.Tensor.contiguous), x),
         "channels_last": partial(convolution.eager(), last),
         "packed oneDNN": partial(convolution.packed(), last),
