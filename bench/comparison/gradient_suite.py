@@ -51,8 +51,8 @@ def make_case(name: str, device: str) -> GradientCase:
             return np.full(count, 5000)
         if shape == "clouds":
             return random.integers(200, 2000, count, endpoint=True)
-        spread = (3, 0.7) if shape == "short" else (5, 1)
-        return random.lognormal(*spread, count).round().astype(np.int64).clip(1)
+        mu, sigma = (3, 0.7) if shape == "short" else (5, 1)
+        return random.lognormal(mu, sigma, count).round().astype(np.int64).clip(1)
 
     def normal(*extents: int) -> Array:
         return random.standard_normal(extents, np.float32)
