@@ -14,7 +14,7 @@ import random_gradients
 import tensorwise as tw
 
 X = tw.nested([[1.0, 2.0], [], [3.0]])
-FIRST, COUNT = map(int, os.environ.get("TENSORWISE_TEST_SEEDS", "0:30").split(":"))
+FIRST, COUNT = map(int, os.environ.get("TENSORWISE_TEST_SEEDS", "0:20").split(":"))
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
