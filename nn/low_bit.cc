@@ -111,7 +111,7 @@ absl::StatusOr<NestedTensor> AsRows(const Value& x, int64_t features) {
                    Bracketed(x.tensor().shape()));
   }
   TW_RETURN_IF_ERROR(CheckFeatures(x, features));
-  TW_ASSIGN_OR_RETURN(const NestedTensor members, AsMembers(x));
+  TW_ASSIGN_OR_RETURN(NestedTensor members, AsMembers(x));
   if (members.member_shape() == Shape{kRagged, features}) return members;
   std::vector<int64_t> offsets = {0};
   for (int64_t member = 1; member <= members.members(); ++member) {
