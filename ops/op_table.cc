@@ -149,7 +149,7 @@ constexpr OpRow kRows[] = {
    "mean(_windows_for_sum(_float(x), k, stride, padding), (3, 4))"},
   {kImage, "ternary", "x, t", "1 above `t`, -1 below `-t`, else 0, in `x`'s float dtype",
    "level = lambda value: astype(value, _float(x).dtype)\n"
-   "where(x > t, level(1), where(x < -t, level(-1), level(0)))"},
+   "where(x > t, level(1), where(x < -1.0 * t, level(-1), level(0)))"},
   {kImage, "binary", "x, t", "-1 below `t`, else 1, likewise",
    "level = lambda value: astype(value, _float(x).dtype)\n"
    "where(x < t, level(-1), level(1))"},

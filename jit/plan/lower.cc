@@ -351,12 +351,13 @@ TermId Lowerer::FromTable(NodeId id, const Indices& indices) {
     return {};
   }
   Indices line = indices;
-  const size_t axis = std::ranges::find_if(line, varies) - line.begin();
+  const int axis = static_cast<int>(std::ranges::find_if(line, varies) - line.begin());
   const Size extent = SizeOf(node.shape[axis]);
   if (extent.IsFixedAtMost(kMostUnrolled)) return {};
-  for (const Group& group : GroupAxes({id}, AllAxes(node))) {
-    // The index may then be past the axis's own extent.
-    if (group.last_axis == static_cast<int>(axis) && group.extent != extent) return {};
+  // If one loop can stand for another axis too, the index may be past this one's own extent.
+  for (const int other : AllAxes(node)) {
+    if (other == axis || node.shape[other].IsOne() || indices[other] != Coordinate()) continue;
+    if (GroupAxes({id}, {other, axis}).size() == 1) return {};
   }
   const VariableId variable = NewVariable(extent, {});
   line[axis] = {{variable}};

@@ -97,8 +97,14 @@ NodeId WindowedSource(const Graph& graph, NodeId id) {
   while (graph[id].kind == NodeKind::kView || graph[id].kind == NodeKind::kReshape)
     id = graph[id].operands[0];
   const Node& node = graph[id];
-  const bool slides = node.kind == NodeKind::kGather && node.shape.size() > node.axes.size() &&
-                      graph[node.operands[1]].kind == NodeKind::kMap;
+  if (node.kind != NodeKind::kGather || node.shape.size() <= node.axes.size()) return {};
+  // The index is a window's place plus the place in it.
+  const Node& index = graph[node.operands[1]];
+  auto is_scalar = [&](NodeId part) {
+    return graph[part].kind == NodeKind::kView && graph[part].axes.empty();
+  };
+  const bool slides = index.kind == NodeKind::kMap && index.op == Op::kAdd &&
+                      std::ranges::none_of(index.operands, is_scalar);
   return slides ? node.operands[0] : NodeId();
 }
 
@@ -118,7 +124,7 @@ bool RunsAlong(const Node& operand, int axis) {
 bool IsVast(const Graph& graph, const Node& node) {
   int ragged = 0;
   for (Dim dim : node.shape) ragged += dim.symbol ? (graph.symbols[dim.symbol].vast ? 2 : 1) : 0;
-  return ragged > 1 && !IsLikeAnArgument(graph, node.shape);
+  return ragged > 1;
 }
 
 bool IsPermutation(const Graph& graph, const Node& node) {
@@ -196,11 +202,13 @@ std::vector<bool> FindCuts(const Graph& graph, const std::vector<bool>& constant
       for (NodeId operand : graph[graph[id].operands[0]].operands) CutOperand(graph, operand, cuts);
     }
     if (!sink || !product) continue;
-    const bool is_vast = IsVast(graph, graph[sink]);
+    bool is_vast = IsVast(graph, graph[sink]);
     for (NodeId operand : graph[graph[id].operands[0]].operands) {
       const NodeId image = WindowedSource(graph, operand);
-      if (image && !IsStored(graph, image, cuts) && !IsVast(graph, graph[image]))
-        cuts[image.index] = true;
+      if (!image || (IsVast(graph, graph[image]) && !IsLikeAnArgument(graph, graph[image].shape)))
+        continue;
+      if (!IsStored(graph, image, cuts)) cuts[image.index] = true;
+      is_vast &= !IsLikeAnArgument(graph, graph[sink].shape);
     }
     // Lanes cannot run along columns that each need a reduction. Vast products may be transposed.
     for (int side = 0; side < 2 && product->tiled; ++side) {

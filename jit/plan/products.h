@@ -2,7 +2,8 @@
 //
 // A matrix product is too costly to compute twice, so it ends its launch, along with the maps that
 // follow it: `gelu(x @ W + b)` is stored, and `x @ W` is not. The exception has two ragged axes, as
-// attention's scores do. That stays in the loops that read it, and lives a few rows at a time.
+// attention's scores do, and is no convolution. That stays in the loops that read it, and lives a
+// few rows at a time.
 #pragma once
 
 #include <optional>

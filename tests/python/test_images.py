@@ -49,7 +49,8 @@ def test_counts_cannot_overflow_their_bytes():
 
 def test_levels():
     x = np.array([-2, -1, -0.0, 1, 2, np.nan], np.float16)
-    ternary, binary, of_integers = tw.eval("ternary(x, 1), binary(x, 1), ternary(n, 0)", x=x, n=-3)
+    program = "ternary(x, uint8(1)), binary(x, 1), ternary(n, 0)"
+    ternary, binary, of_integers = tw.eval(program, x=x, n=-3)
     np.testing.assert_array_equal(ternary, np.float16([-1, 0, 0, 0, 1, 0]), strict=True)
     np.testing.assert_array_equal(binary, np.float16([-1, -1, -1, 1, 1, 1]), strict=True)
     np.testing.assert_array_equal(of_integers, np.float64(-1), strict=True)
@@ -117,3 +118,25 @@ def test_first_calls_may_race_and_a_failed_one_keeps_nothing():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda _: bound(x=x).tolist(), range(16)))
     assert results == [[[0, w.sum(), 2 * w.sum()]]] * 16
+
+
+def test_a_reshape_may_join_the_axes_of_a_costly_value():
+    y, v = np.arange(24.0).reshape(2, 4, 3) / 24, np.array([[1.0, 2, 3], [4, 5, 6]])
+    program = "einsum('hwc,fc->fhw', exp(y), v).reshape(-1)"
+    result = tw.eval(program, y=tw.nested([y], ragged=(0, 1)), v=v)
+    np.testing.assert_allclose(result[0], eval("np." + program, {"np": np, "exp": np.exp}, locals()))
+    x = tw.nested([y.transpose(2, 0, 1)], ragged=(1, 2))
+    result = tw.eval("conv2d(x, v[..., None, None]).reshape(-1)", x=x, v=v)
+    np.testing.assert_allclose(result[0], np.einsum("hwc,fc->fhw", y, v).ravel())
+
+
+@pytest.mark.parametrize("program", ["softmax(where(m, q @ q.T, -inf)) @ q", "exp(q)[None, 1:4] @ w"])
+def test_what_only_looks_like_an_image_is_not_stored(program):
+    arguments = {
+        "m": tw.nested([np.ones((5, 5), bool)], ragged=(0, 1)),
+        "q": tw.nested([np.ones((5, 16))]),
+        "w": np.ones((16, 16)),
+    }
+    f = tw.compile(program)
+    plan = f.explain(**{name: arguments[name] for name in f.parameters}).plan
+    assert not re.search(r"float64\[.*\] temporary", plan)
