@@ -13,6 +13,8 @@
 namespace tensorwise::jit {
 namespace {
 
+using ops::scalar::operator/;
+
 // For the last rows of a block. A lower tile would wait for its own totals, and take as long.
 constexpr int kRowsLessInLowTile = 2;
 
@@ -109,16 +111,19 @@ class TileWriter {
       Store(slab, rows, places,
             bits_ ? bits_->Tile(slab.panel, slab.steps, first, height) : Tile(slab, rows, places));
     };
+    const int high = bits_ ? bits_->height() : kTileRows;
+    const int low = high - kRowsLessInLowTile;
+    // Two low tiles may cover the last rows with less to spare than a high one and a low one.
+    const Register spare = rows.count - rows.count / builder_.Integer(high) * high;
+    const Register two = (0 < spare) & (spare < 2 * low - high + 1);
     const Register done = builder_.Local(builder_.Integer(0));
-    const int height = bits_ ? bits_->height() : kTileRows;
-    builder_.Loop(builder_.Integer(0), rows.count - (height - kRowsLessInLowTile), height,
-                  [&](Register first) {
+    builder_.Loop(builder_.Integer(0), rows.count - Select(two, builder_.Integer(2 * low), low),
+                  high, [&](Register first) {
                     if (columns_.panels && !bits_) FetchNextPanel(slab, first);
-                    tile(first, height);
-                    builder_.Write(done, first + height);
+                    tile(first, high);
+                    builder_.Write(done, first + high);
                   });
-    const Register first = builder_.Read(done);
-    builder_.If(first < rows.count, [&] { tile(first, height - kRowsLessInLowTile); });
+    builder_.Loop(builder_.Read(done), rows.count, low, [&](Register first) { tile(first, low); });
   }
 
   void StoreInPanel(const Slab& slab, Register row, Register column, Register value) {
