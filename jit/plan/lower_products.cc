@@ -8,6 +8,19 @@
 #include "tensorwise/ops/layout.h"
 
 namespace tensorwise::jit {
+namespace {
+
+// A flattened value repeats if it is the same all along its outermost loop.
+int RepeatsOf(const Terms& terms, const Term& row) {
+  if (row.kind != TermKind::kFlattened || row.address.empty()) return 1;
+  const VariableId outer = row.address[0].first.variable;
+  const Size& extent = terms.ExtentOf(outer);
+  const bool repeats =
+      extent.IsFixedAtMost(kMostUnrolled) && !terms[row.operands[0]].free.Has(outer);
+  return repeats ? std::max(static_cast<int>(extent.factor), 1) : 1;
+}
+
+}  // namespace
 
 std::optional<MatrixProduct> Lowerer::AsTiled(const Node& node) const {
   const std::optional<MatrixProduct> product = AsMatrixProduct(graph_, node);
@@ -77,6 +90,7 @@ TermId Lowerer::ForTiles(const Node& node, absl::Span<const Group> groups, Indic
                      .operands = {term},
                      .variable = down,
                      .column = column,
+                     .repeats = terms.op == Op::kDotBits ? RepeatsOf(terms_, terms_[a]) : 1,
                      .span = node.span});
 }
 

@@ -432,6 +432,7 @@ class ScopePlanner {
     Loop loop{key.variable, key.vector ? kLanes : 1, key.chunked == key.variable};
     if (key.product.first) {
       loop.tiling = Tiling::kColumns;
+      loop.repeats = terms_[fused.jobs[0].action.value].repeats;
       loop.pairs = tuning_.bfloat16 && launch_.buffers[key.product.first].dtype == DType::kFloat32;
     }
     std::vector<Job> jobs = fused.jobs;

@@ -158,6 +158,8 @@ struct Loop {
   BufferId panels;
   // Whether it may multiply bfloat16 two steps at a time. Its `a` is then a cast of a row of them.
   bool pairs = false;
+  // Its `a` is the same steps this many times over.
+  int repeats = 1;
   // Whether it runs only over the share of the columns that its thread is given.
   bool shared_out = false;
 };

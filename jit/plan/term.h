@@ -148,6 +148,8 @@ struct Term {
   bool chunked = false;
   // Of a reduction of `a * b` that is meant for tiles: the variable that `b` has, and `a` lacks.
   VariableId column;
+  // And how many times over `a` is the same steps.
+  int repeats = 1;
   int index = -1;
   ops::SourceSpan span;
 
@@ -166,7 +168,7 @@ struct Term {
 
   auto Key() const {
     return std::tuple(kind, dtype, operands, op, literal.bits, buffer, address, variable, order,
-                      chunked, column, index);
+                      chunked, column, repeats, index);
   }
 };
 

@@ -136,13 +136,12 @@ class Tiler {
   void AddPanels(Loop& columns) {
     const ProductNest product = NestOf(launch_, columns);
     const int64_t width = launch_.terms.ExtentOf(columns.variable).factor;
-    // Bits may be packed four to a byte.
-    const Size padded{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel *
-                      (product.op == Op::kDotBits ? 2 : 1)};
-    columns.panels =
-        launch_.buffers.Add({.storage = Storage::kConstant,
-                             .dtype = launch_.terms[product.b].dtype,
-                             .size = padded * launch_.terms.ExtentOf(product.depth.variable)});
+    Size size = Size{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel} *
+                launch_.terms.ExtentOf(product.depth.variable);
+    // Bits may lie four to a byte, and are then read a little past their end.
+    if (product.op == Op::kDotBits) size.factor = 2 * size.factor + kWidestPanel;
+    columns.panels = launch_.buffers.Add(
+        {.storage = Storage::kConstant, .dtype = launch_.terms[product.b].dtype, .size = size});
   }
 
   // What one run of loops leaves for later ones must last until the other rows have had their turn.

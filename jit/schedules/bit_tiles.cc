@@ -14,7 +14,7 @@ constexpr int kTableBytes = 16;
 constexpr int kLookupsInWord = 8;
 // A nibble holds the counts of 3 lookups, and a byte those of 63.
 constexpr int kLookupsInNibble = 3;
-constexpr int64_t kWordsInRun = 7;
+constexpr int64_t kLookupsInRun = 63;
 constexpr int kWordsTakenTogether = 8;
 static_assert(BitTiles::kSlabWords % kWordsTakenTogether == 0);
 
@@ -115,6 +115,8 @@ void BitTiles::MakeTables(Register row, Register steps) const {
                      low | builder_.LookUpBytes(counts << 4, differing >> 4));
     }
   });
+  // The last turn of a tile may take two lookups too many.
+  builder_.Store(Pair(row, words.dtype), steps * (kLookupsInWord * kTableBytes), lanes & 0);
 }
 
 std::vector<Register> BitTiles::Tile(Memory panel, Register steps, Register first, int rows) const {
@@ -164,24 +166,27 @@ std::vector<Register> BitTiles::ByLookups(Memory panel, Register steps, Register
   auto add = [&](Register local, Register more) {
     builder_.Write(local, builder_.Read(local) + more);
   };
-  builder_.Loop(builder_.Integer(0), steps, kWordsInRun, [&](Register begin) {
+  const Register lookups = steps * kLookupsInWord;
+  builder_.Loop(builder_.Integer(0), lookups, kLookupsInRun, [&](Register begin) {
     // The sums of whole bytes wrap, and those of their high nibbles are then taken out of them.
     const std::vector<Register> bytes = Zeros(panel.dtype, lanes_, pairs);
     const std::vector<Register> highs = Zeros(panel.dtype, lanes_, pairs);
-    builder_.Loop(begin, AtMost(steps, begin + kWordsInRun), 1, [&](Register step) {
+    const Register end = AtMost(lookups, begin + kLookupsInRun);
+    builder_.Loop(begin, end, kLookupsInNibble, [&](Register lookup) {
       std::vector<Register> sums(pairs);
-      for (int k = 0; k < kLookupsInWord; ++k) {
-        const Register lookup = step * kLookupsInWord + k;
-        const Register b = builder_.Load(panel, lookup * lanes_, lanes_);
+      for (int k = 0; k < kLookupsInNibble; ++k) {
+        const Register b = builder_.Load(panel, (lookup + k) * lanes_, lanes_);
         for (int pair = 0; pair < pairs; ++pair) {
-          const Register table = builder_.Load(
-              Pair(first, panel.dtype), lookup * kTableBytes + pair * kPairBytes, kTableBytes);
+          const Register table =
+              builder_.Load(Pair(first, panel.dtype),
+                            (lookup + k) * kTableBytes + pair * kPairBytes, kTableBytes);
           const Register counts = builder_.LookUpBytes(table, b);
-          sums[pair] = k % kLookupsInNibble == 0 ? counts : sums[pair] + counts;
-          if ((k + 1) % kLookupsInNibble != 0 && k + 1 < kLookupsInWord) continue;
-          add(bytes[pair], sums[pair]);
-          add(highs[pair], sums[pair] >> 4);
+          sums[pair] = k == 0 ? counts : sums[pair] + counts;
         }
+      }
+      for (int pair = 0; pair < pairs; ++pair) {
+        add(bytes[pair], sums[pair]);
+        add(highs[pair], sums[pair] >> 4);
       }
     });
     for (int row = 0; row < rows; ++row) {

@@ -35,6 +35,7 @@ class TileWriter {
                                   launch.terms.ExtentOf(columns.variable))),
         width_(cursor_.Extent(launch.terms.ExtentOf(columns.variable))),
         depth_(cursor_.Extent(launch.terms.ExtentOf(product_.depth.variable))),
+        period_(columns.repeats == 1 ? depth_ : depth_ / builder.Integer(columns.repeats)),
         stride_(columns.pairs ? 2 : 1),
         slab_depth_(bits_ ? BitTiles::kSlabWords : kSlabDepth * stride_),
         a_(columns.pairs ? launch.terms[product_.a].operands[0] : product_.a) {}
@@ -62,25 +63,32 @@ class TileWriter {
     Memory panel;
   };
 
+  // Of one repeat. With nothing to sum, one empty slab stores the zeros.
   void ForSlabs(absl::FunctionRef<void(Register step, Register steps)> visit) {
-    // With nothing to sum, one empty slab stores the zeros.
-    const Register last = Select(depth_ < 1, builder_.Integer(1), depth_);
+    const Register last = Select(period_ < 1, builder_.Integer(1), period_);
     builder_.Loop(builder_.Integer(0), last, slab_depth_,
-                  [&](Register step) { visit(step, AtMost(depth_ - step, slab_depth_)); });
+                  [&](Register step) { visit(step, AtMost(period_ - step, slab_depth_)); });
   }
 
-  void ForPanels(Register step, Register steps, Register begin, Register end,
+  // In all the repeats.
+  void ForPanels(Register first, Register steps, Register begin, Register end,
                  absl::FunctionRef<void(const Slab&)> visit) {
     builder_.Loop(begin, end, lanes_, [&](Register column) {
-      Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
-      if (columns_.panels) {
-        // In the order in which they are read.
-        const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
-        panel.base = cursor_.MemoryOf(columns_.panels).base +
-                     (PanelRows(step) * padded + column * PanelRows(steps)) *
-                         (bits_ ? bits_->word_bytes() : SizeOf(b_.dtype));
-      }
-      visit({column, step, steps, panel});
+      builder_.Loop(
+          builder_.Integer(0), builder_.Integer(columns_.repeats), 1, [&](Register repeat) {
+            const Register step = first + repeat * period_;
+            Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
+            if (columns_.panels) {
+              // In the order in which they are read.
+              const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
+              const Register before =
+                  (PanelRows(first) * padded + column * PanelRows(steps)) * columns_.repeats +
+                  repeat * steps * lanes_;
+              panel.base = cursor_.MemoryOf(columns_.panels).base +
+                           before * (bits_ ? bits_->word_bytes() : SizeOf(b_.dtype));
+            }
+            visit({column, step, steps, panel});
+          });
     });
   }
 
@@ -186,7 +194,7 @@ class TileWriter {
       const Register whole = slab.steps & -side;
       builder_.Loop(builder_.Integer(0), whole, side,
                     [&](Register step) { square(column, step, {}); });
-      if (builder_.IntegerOf(depth_).value_or(1) % side == 0) return;
+      if (builder_.IntegerOf(depth_).value_or(1) % (int64_t{side} * columns_.repeats) == 0) return;
       builder_.If(whole < slab.steps, [&] { square(column, whole, slab.steps - whole); });
     });
   }
@@ -241,7 +249,8 @@ class TileWriter {
       cursor_.Order(store.buffer);
       // Every load comes before any store, since a row may be there twice.
       std::vector<Register> sums = totals;
-      const bool one_slab = builder_.IntegerOf(depth_).value_or(INT64_MAX) <= slab_depth_;
+      const bool one_slab =
+          columns_.repeats == 1 && builder_.IntegerOf(depth_).value_or(INT64_MAX) <= slab_depth_;
       for (size_t row = 0; row < places.size() && !one_slab; ++row) {
         rows.go_to(places[row]);
         sums[row] = Select(slab.step == 0, sums[row],
@@ -270,6 +279,8 @@ class TileWriter {
   const int lanes_;
   const Register width_;
   const Register depth_;
+  // The steps in one repeat.
+  const Register period_;
   // The steps in a row of a panel.
   const int stride_;
   const int64_t slab_depth_;
