@@ -6,7 +6,7 @@ endif()
 
 tensorwise_part(tensorwise_cuda
   backend.cc combine.cc compiler.cc context.cc cublas.cc dlpack.cc driver.cc emitter.cc exchange.cc
-  executor.cc kernel.cc library.cc module.cc row_blocks.cc schedule.cc stream_scope.cc team_nest.cc
+  executor.cc kernel.cc library.cc module.cc row_blocks.cc schedule.cc stream_scope.cc team.cc team_nest.cc
   tiles.cc work.cc
   routines/runner.cc routines/source.cc)
 # Only the toolkit's headers are needed: NVRTC, cuBLAS and the driver are opened at run time.

@@ -14,6 +14,15 @@ void CombineGroup(const Team& team, const Partials& partials, Register first, Re
   LoopBuilder& builder = team.builder;
   const jit::Memory slots{partials.dtype, partials.slots, builder.Fence()};
   const DType wide = ops::TotalType(partials.op, partials.dtype);
+  if (team.IsWarp() && builder.IntegerOf(partials.size) == 1) {
+    const Register mine = Widen(team.rank);
+    const Register value = builder.Load(slots, first + (mine << shift), 1, mine < count);
+    const Register none = builder.Constant(ops::Identity(partials.op, wide));
+    const Register total = team.Fold(partials.op, Select(mine < count, Convert(value, wide), none));
+    return builder.If(team.rank == 0, [&] {
+      builder.Store({partials.dtype, to}, builder.Integer(0), Convert(total, partials.dtype));
+    });
+  }
   team.Deal(builder.Integer(0), partials.size, [&](Register element) {
     const Register total = builder.Local(builder.Constant(ops::Identity(partials.op, wide)));
     builder.Loop(builder.Integer(0), count, 1, [&](Register k) {

@@ -1,8 +1,9 @@
 // Combines partial results from many teams inside one kernel, with no waiting and no float atomics.
 //
 // Each team leaves its partials in a slot of its own and takes a ticket. The last of each 32
-// neighbours to arrive combines their slots in order, and takes a ticket of the next level. So the
-// order is fixed, whichever team does the work.
+// neighbours to arrive combines their slots, and takes a ticket of the next level. It does so
+// in order, but a warp folds scalars in halves. So the order is fixed, whichever team does the
+// work.
 #pragma once
 
 #include "absl/types/span.h"

@@ -231,30 +231,52 @@ class GridWriter : KernelParts {
  private:
   // For the block of that number among the work's.
   void WriteBlock(Register block) {
-    Item item{.split = schedule.cuts.empty() || schedule.blind
-                           ? Flag(false)
-                           : block < Narrow(Word(kChunkBlocksWord))};
-    int fixed_shift = 0;
+    int least = 0;
     bool ragged = false;
     for (const Demand& demand : schedule.demands) {
       ragged |= !demand.extent.IsFixed();
-      if (demand.extent.IsFixed())
-        fixed_shift = std::max(fixed_shift, demand.ShiftFor(demand.extent.factor));
+      if (demand.extent.IsFixed()) least = std::max(least, demand.ShiftFor(demand.extent.factor));
     }
-    const int largest = ragged ? kWarpShift : fixed_shift;
+    const Register split = schedule.cuts.empty() || schedule.blind
+                               ? Flag(false)
+                               : block < Narrow(Word(kChunkBlocksWord));
+    if (!schedule.by_size) return WriteTeams(block, split, least, ragged ? kWarpShift : least);
+    Register rest = Flag(true);
+    auto write = [&](int smallest, int largest) {
+      if (smallest > largest) return;
+      const Register reached = Reaches(block, largest);
+      builder.If(rest & reached, [&] { WriteTeams(block, Flag(false), smallest, largest); });
+      rest = reached ^ 1;
+    };
+    write(least, 0);
+    write(std::max(least, 1), kWarpShift - 1);
+    builder.If(rest, [&] { WriteTeams(block, split, kWarpShift, kWarpShift); });
+  }
+
+  // Whether a block's teams have that shift or a smaller one.
+  Register Reaches(Register block, int shift) const {
+    return Narrow(Word(kFirstBlockWords + shift)) <= block;
+  }
+
+  // For a block whose teams, unless it is `split`, have a shift within those bounds.
+  void WriteTeams(Register block, Register split, int smallest, int largest) {
     Register shift = Like(block, largest);
     Register to_place = Word(kPlaceWords + largest);
-    for (int smaller = largest - 1; smaller >= fixed_shift; --smaller) {
-      const Register reached = Narrow(Word(kFirstBlockWords + smaller)) <= block;
-      shift = Select(reached, smaller, shift);
-      to_place = Select(reached, Word(kPlaceWords + smaller), to_place);
+    for (int smaller = largest - 1; smaller >= smallest; --smaller) {
+      shift = Select(Reaches(block, smaller), smaller, shift);
+      to_place = Select(Reaches(block, smaller), Word(kPlaceWords + smaller), to_place);
     }
-    if (ragged) shift = Select(item.split, Narrow(Word(kChunkShiftWord)), shift);
+    if (smallest < largest) shift = Select(split, Narrow(Word(kChunkShiftWord)), shift);
     const Register first = Widen(block) * Widen(Like(block, kBlockThreads) >> shift);
-    item.place = first + Select(item.split, 0, to_place) + Widen(thread_ >> shift);
+    Item item{split, first + Select(split, 0, to_place) + Widen(thread_ >> shift)};
     FindMember(item);
-    builder.If((schedule.blind ? item.chunk : item.member) < Word(kMemberLimitWord), [&] {
-      const Team team(builder, thread_, shift);
+    const Register works = (schedule.blind ? item.chunk : item.member) < Word(kMemberLimitWord);
+    // These teams all take the same steps, and one mask for a warp makes its shuffles cheaper.
+    const bool in_step = schedule.by_size && largest > 0 && largest < kWarpShift;
+    const Register working = in_step ? builder.Call("Vote", DType::kUInt32, {works}) : Register();
+    builder.If(works, [&] {
+      Team team(builder, thread_, shift, largest < kWarpShift);
+      if (in_step) team.mask = working;
       ItemWriter(*this, team, item).Write(in_grid_);
     });
   }
@@ -289,7 +311,7 @@ class GridWriter : KernelParts {
                     Widen(builder.Load({DType::kUInt32, Word(kMemberListWord)}, item.place)));
     });
     item.member = builder.Read(member);
-    item.chunk = schedule.cuts.empty() ? builder.Integer(0) : builder.Read(chunk);
+    item.chunk = builder.IntegerOf(item.split) == 0 ? builder.Integer(0) : builder.Read(chunk);
     item.chunks = builder.Read(chunks);
   }
 

@@ -42,6 +42,18 @@ TW_INLINE u16 ToHalf(f32 value) {
   return bits;
 }
 
+// `__threadfence` would also empty the multiprocessor's L1 cache, for every chunk.
+TW_INLINE u32 ReleaseAndIncrement(u32* counter, u32 last) {
+  u32 old;
+  asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+               : "=r"(old)
+               : "l"(counter), "r"(last)
+               : "memory");
+  return old;
+}
+
+TW_INLINE void Acquire() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 // NVRTC would split a plain store of a quad, to share its last element with the unaligned path.
 template <typename Whole>
 TW_INLINE void StoreWhole(Whole* to, Whole whole) {
@@ -110,6 +122,9 @@ TW_INLINE T Exchange(u32 team, T value, u32 distance) {
   return static_cast<T>(__shfl_xor_sync(team, +value, distance));
 }
 
+// The threads of the warp for which it is true. All must call it.
+TW_INLINE u32 Vote(bool yes) { return __ballot_sync(~0U, yes); }
+
 TW_INLINE void Barrier(u32 team) {
   if ((team & (team - 1)) != 0) __syncwarp(team);
 }
@@ -122,9 +137,8 @@ TW_INLINE bool IsLastToArrive(u32 team, i64 tickets, i64 index, i64 arrivals) {
   u32 ticket = 0;
   __syncwarp(team);
   if (threadIdx.x % 32 == leader) {
-    __threadfence();
-    ticket = atomicInc(At<u32>(tickets, index), last);
-    __threadfence();
+    ticket = ReleaseAndIncrement(At<u32>(tickets, index), last);
+    if (ticket == last) Acquire();
   }
   __syncwarp(team);
   return __shfl_sync(team, ticket, leader) == last;

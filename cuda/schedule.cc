@@ -20,8 +20,9 @@ using Nest = absl::Span<const jit::Loop* const>;
 
 // Blind work has no order to keep, so its chunks are short: a turn of a warp, or so much less than
 // the plan's chunk of rows.
-constexpr int64_t kBlindTurn = kWarpThreads << kTurnShift;
 constexpr int64_t kBlindRowsDivisor = 16;
+// A launch whose Term::cost is greater is written once, since copies take NVRTC time.
+constexpr int kCostliestBySize = 96;
 
 // Inner loops come before the actions of their body, and operands before what uses them.
 void ListChecks(const Launch& launch, const Body& body, std::vector<jit::TermId>& checks) {
@@ -117,8 +118,8 @@ void FindDemands(const Launch& launch, const Stage& stage, Schedule& schedule) {
   int64_t chunk_length = ChunkLengthOf(stage);
   if (schedule.blind && stage.sweep().tiling != jit::Tiling::kRows) {
     chunk_length = stage.sweep().lanes == 1 ? std::max<int64_t>(1, chunk_length / kBlindRowsDivisor)
-                   : stage.sweep().body.loops.empty() ? kBlindTurn
-                                                      : kBlindTurn / 2;
+                   : stage.sweep().body.loops.empty() ? kWarpTurn
+                                                      : kWarpTurn / 2;
   }
   const int64_t parts = PartsOf(launch, stage);
   if (schedule.blind || parts > 1 || !stage.extent.IsFixedAtMost(chunk_length)) {
@@ -129,15 +130,27 @@ void FindDemands(const Launch& launch, const Stage& stage, Schedule& schedule) {
     const jit::Loop& loop = *nest.back();
     // A turn that holds loops of its own is enough for a thread. A quad of columns has two tiles.
     const bool tiled = loop.tiling == jit::Tiling::kColumns && nest.size() > 1;
-    const int each_shift = body.loops.empty()                   ? kTurnShift
-                           : tiled                              ? 1
-                           : TakesQuads(launch, schedule, loop) ? kTurnShift - 1
-                                                                : 0;
+    const int each_shift = body.loops.empty()                                ? kTurnShift
+                           : tiled                                           ? 1
+                           : QuadsOf(launch, schedule, loop) != Quads::kNone ? kTurnShift - 1
+                                                                             : 0;
     add(schedule.demands,
         Demand{schedule.blind && loop.chunked ? jit::Size{chunk_length}
                                               : launch.terms.ExtentOf(loop.variable),
                loop.chunked ? chunk_length : INT64_MAX, each_shift});
   });
+}
+
+bool IsWorthWritingBySize(const Launch& launch, const Schedule& schedule) {
+  int64_t cost = 0;
+  for (const Stage& stage : launch.stages) {
+    if (stage.IsSweep() && (stage.sweep().lanes == 1 || !stage.sweep().body.loops.empty()))
+      return false;
+    for (jit::TermId id : (stage.IsSweep() ? stage.sweep().body : stage.body).Operands())
+      cost += 1 + launch.terms[id].cost;
+  }
+  return cost <= kCostliestBySize &&
+         !std::ranges::all_of(schedule.demands, &jit::Size::IsFixed, &Demand::extent);
 }
 
 }  // namespace
@@ -163,12 +176,14 @@ int64_t PartsOf(const Launch& launch, const Stage& stage) {
   return parted ? std::max<int64_t>(extent.factor, 1) : 1;
 }
 
-// A quad that is not aligned is stored an element at a time, at four times the traffic. So a loop
-// that only stores takes quads only where they are likely to be aligned.
-bool TakesQuads(const Launch& launch, const Schedule& schedule, const jit::Loop& loop) {
-  return std::ranges::count(loop.body.actions, ActionKind::kReduce, &Action::kind) > 0 ||
-         launch.terms.ExtentOf(loop.variable).factor % kThreadLanes == 0 ||
-         (schedule.blind && loop.chunked);
+Quads QuadsOf(const Launch& launch, const Schedule& schedule, const jit::Loop& loop) {
+  if (launch.terms.ExtentOf(loop.variable).factor % kThreadLanes == 0 ||
+      (schedule.blind && loop.chunked)) {
+    return Quads::kPacked;
+  }
+  const bool reduces =
+      std::ranges::count(loop.body.actions, ActionKind::kReduce, &Action::kind) > 0;
+  return reduces || loop.body.loops.empty() ? Quads::kSpread : Quads::kNone;
 }
 
 Schedule MakeSchedule(const Launch& launch) {
@@ -181,6 +196,7 @@ Schedule MakeSchedule(const Launch& launch) {
   for (const Stage& stage : launch.stages) {
     if (stage.IsSweep()) FindDemands(launch, stage, schedule);
   }
+  schedule.by_size = IsWorthWritingBySize(launch, schedule);
   return schedule;
 }
 

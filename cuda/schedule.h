@@ -6,6 +6,9 @@
 // chunks are done, so for split members, and for them alone, the kernel runs once for each *round*
 // of independent sweeps. Work that is blind to members is cut into chunks of packed rows.
 //
+// A cheap launch is written three times *by size*: for single threads, for other teams smaller than
+// a warp, and for warps. Only the last has loops, or can be split.
+//
 // A launch with a `batch_` function, or with scratch inside a loop, has a bounded grid that takes
 // turns over the work, and whose threads own *shares* of that memory.
 #pragma once
@@ -15,12 +18,14 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
+#include "tensorwise/cuda/frame.h"
 #include "tensorwise/jit/plan/plan.h"
 
 namespace tensorwise::cuda {
 
 // A thread takes two quads in a turn.
 inline constexpr int kTurnShift = 3;
+inline constexpr int kWarpTurn = kWarpThreads << kTurnShift;
 
 // A vector loop needs a thread for each `1 << each_shift` of its extent, or of its chunk.
 struct Demand {
@@ -54,6 +59,8 @@ struct Schedule {
   // If so, the one cut is of the batch's packed rows, and all demands are fixed.
   bool blind = false;
   bool bounded = false;
+  // If so, every chunk takes a warp.
+  bool by_size = false;
   std::vector<Round> rounds;
   // The stage of scalars that follows them, if any, and whether it takes a round of its own.
   const jit::Stage* last = nullptr;
@@ -78,7 +85,15 @@ int64_t ChunkLengthOf(const jit::Stage& stage);
 // other, as over attention's heads, a team takes each turn. This is their number, or else 1.
 int64_t PartsOf(const jit::Launch& launch, const jit::Stage& stage);
 
-// Whether a thread takes a vector loop a quad at a time, or else an element at a time.
-bool TakesQuads(const jit::Launch& launch, const Schedule& schedule, const jit::Loop& loop);
+// What a thread takes of a vector loop at a time.
+enum class Quads : uint8_t {
+  // Four neighbours, which move in one instruction if they are aligned.
+  kPacked,
+  // Four that are a team's size apart, so that the team's accesses coalesce at any alignment.
+  kSpread,
+  // One element.
+  kNone,
+};
+Quads QuadsOf(const jit::Launch& launch, const Schedule& schedule, const jit::Loop& loop);
 
 }  // namespace tensorwise::cuda

@@ -1,5 +1,5 @@
-// A team: the threads of one warp that share a member or a chunk. Its size is a power of two, known
-// only at run time, so one kernel serves every length.
+// A team: the threads of one warp that share a member or a chunk. Its size is a power of two, which
+// may be known only at run time, so one kernel serves every length.
 #pragma once
 
 #include "absl/functional/function_ref.h"
@@ -19,11 +19,23 @@ inline Register Widen(Register r) { return Convert(r, DType::kInt64); }
 
 // Its registers are uint32.
 struct Team {
-  // Of the team that has `thread`.
-  Team(LoopBuilder& builder, Register thread, Register shift)
-      : builder(builder), shift(shift), size(Like(shift, 1) << shift), rank(thread & (size - 1)) {
-    mask = (Like(shift, -1) >> (kWarpThreads - size)) << ((thread & (kWarpThreads - 1)) - rank);
+  // Of the team that has `thread`. `small` promises that it is not a whole warp.
+  Team(LoopBuilder& builder, Register thread, Register shift, bool small = false)
+      : builder(builder), small(small), shift(shift) {
+    const std::optional<int64_t> known = builder.IntegerOf(shift);
+    size = known ? Like(shift, 1 << *known) : Like(shift, 1) << shift;
+    rank = thread & (size - 1);
+    mask = IsWarp() ? Like(shift, -1)
+                    : (Like(shift, -1) >> (kWarpThreads - size))
+                          << ((thread & (kWarpThreads - 1)) - rank);
   }
+
+  // Whether that is known before the kernel runs.
+  bool IsWarp() const { return builder.IntegerOf(shift) == kWarpShift; }
+
+  // Combines the threads' values in halves: each with the one furthest away, and so on. Every
+  // thread gets the total.
+  Register Fold(ops::Op op, Register value) const;
 
   // Makes each thread's stores so far visible to the others.
   void Barrier() const { builder.Do("Barrier", {mask}); }
@@ -37,10 +49,11 @@ struct Team {
   }
 
   LoopBuilder& builder;
+  bool small;
   Register shift;
   Register size;
   Register rank;
-  // Its threads' bits among those of the warp.
+  // The bits of its threads, and of any others of the warp that are known to be in step with them.
   Register mask;
 };
 

@@ -15,6 +15,8 @@ using ops::Op;
 
 // A body of up to this Term::cost is written twice, so that the loads of both quads are in flight.
 constexpr int kCostliestTwice = 24;
+// Likewise in a loop of one turn, where later sweeps then find its values in registers.
+constexpr int kCostliestOnce = 64;
 
 }  // namespace
 
@@ -62,96 +64,102 @@ void TeamNest::ForTurns(const Loop& loop, Register begin, Register end, jit::Tur
 
 std::vector<Register> TeamNest::Split(const Loop& loop, Register begin, Register end) {
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
+  const Quads quads = QuadsOf(launch_, schedule_, loop);
+  const Register first = begin + Widen(team_.rank * (quads == Quads::kPacked ? kThreadLanes : 1));
+  const bool one_turn =
+      loop.body.loops.empty() &&
+      (team_.small || launch_.terms.ExtentOf(loop.variable).IsFixedAtMost(kWarpTurn));
   std::vector<Register> totals;
-  for (const Action* action : reductions) {
-    const DType wide = ops::TotalType(action->op, LanesType(*action));
-    totals.push_back(builder_.Local(Identity(action->op, wide, 1)));
-  }
   split_ = true;
-  if (TakesQuads(launch_, schedule_, loop)) {
-    builder_.Loop(begin + Widen(team_.rank * kThreadLanes), end, Widen(team_.size << kTurnShift),
-                  [&](Register first) {
-                    const std::vector<Register> values = RunQuads(loop, first, end);
-                    for (size_t i = 0; i < totals.size(); ++i) {
-                      builder_.Write(totals[i], Combine(reductions[i]->op, builder_.Read(totals[i]),
-                                                        Convert(values[i], totals[i].dtype)));
-                    }
-                  });
-  } else {
+  if (quads == Quads::kNone) {
     team_.Deal(begin, end, [&](Register index) { RunTurn(loop, index, {}, 1); });
+  } else if (one_turn) {
+    totals = RunQuads(loop, first, Convert(end - first, DType::kInt32), /*only=*/true);
+  } else {
+    for (const Action* action : reductions) {
+      const DType wide = ops::TotalType(action->op, LanesType(*action));
+      totals.push_back(builder_.Local(Identity(action->op, wide, 1)));
+    }
+    builder_.Loop(first, end, Widen(team_.size << kTurnShift), [&](Register index) {
+      const Register left = Convert(AtMost(end - index, kWarpTurn), DType::kInt32);
+      const std::vector<Register> values = RunQuads(loop, index, left, /*only=*/false);
+      for (size_t i = 0; i < totals.size(); ++i) {
+        builder_.Write(totals[i], Combine(reductions[i]->op, builder_.Read(totals[i]),
+                                          Convert(values[i], totals[i].dtype)));
+      }
+    });
+    for (size_t i = 0; i < totals.size(); ++i)
+      totals[i] = Convert(builder_.Read(totals[i]), LanesType(*reductions[i]));
   }
   split_ = false;
-  for (size_t i = 0; i < totals.size(); ++i) {
-    totals[i] =
-        FoldTeam(reductions[i]->op, Convert(builder_.Read(totals[i]), LanesType(*reductions[i])));
-  }
+  for (size_t i = 0; i < totals.size(); ++i) totals[i] = team_.Fold(reductions[i]->op, totals[i]);
   return totals;
 }
 
-// Runs this thread's two quads of one turn, and gives what they add to each reduction.
-std::vector<Register> TeamNest::RunQuads(const Loop& loop, Register first, Register end) {
+std::vector<Register> TeamNest::RunQuads(const Loop& loop, Register first, Register left,
+                                         bool only) {
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
-  std::vector<Register> pairs;
-  pairs.reserve(reductions.size());
-  for (const Action* action : reductions)
-    pairs.push_back(builder_.Local(Identity(action->op, LanesType(*action), 1)));
+  const bool spread = QuadsOf(launch_, schedule_, loop) == Quads::kSpread;
+  // Of the lanes `distance` apart, and then of those two totals.
+  auto fold = [&](Op op, Register quad, int distance) {
+    auto lane = [&](int k) { return builder_.Shuffle(quad, quad, 1, [&](int) { return k; }); };
+    auto pair = [&](int k) {
+      const Register a = lane(k);
+      return Combine(op, a, lane(k + distance));
+    };
+    const Register low = pair(0);
+    return Combine(op, low, pair(3 - distance));
+  };
+  std::vector<Register> totals;
+  totals.reserve(reductions.size());
+  for (const Action* it : reductions)
+    totals.push_back(builder_.Local(Identity(it->op, LanesType(*it), spread ? kThreadLanes : 1)));
+
   const Register step = Convert(team_.size * kThreadLanes, DType::kInt32);
-  const Register left = Convert(AtMost(end - first, kWarpThreads << kTurnShift), DType::kInt32);
+  auto go_to = [&](Register offset) {
+    jit::Across across{loop.variable, kThreadLanes, left - offset};
+    if (spread) {
+      across.active = ((across.active - 1) >> Convert(team_.shift, DType::kInt32)) + 1;
+      across.apart = Widen(team_.size);
+    }
+    cursor_.SetVariable(loop.variable, first + Widen(offset));
+    cursor_.SetAcross(across);
+  };
   auto quad = [&](Register offset) {
-    const Register active = left - offset;
-    const std::vector<Register> values = RunTurn(loop, first + Widen(offset), active, kThreadLanes);
-    for (size_t i = 0; i < pairs.size(); ++i) {
+    go_to(offset);
+    const std::vector<Register> values = RunBody(loop.body);
+    for (size_t i = 0; i < totals.size(); ++i) {
       const Op op = reductions[i]->op;
-      const Register lanes = Select(builder_.FirstLanes(active, kThreadLanes), values[i],
-                                    Identity(op, values[i].dtype, 1));
-      auto pair = [&](int lane) {
-        const Register a = builder_.Shuffle(lanes, lanes, 1, [&](int) { return lane; });
-        return Combine(op, a, builder_.Shuffle(lanes, lanes, 1, [&](int) { return lane + 1; }));
-      };
-      const Register low = pair(0);
-      const Register folded = Combine(op, low, pair(2));
-      builder_.Write(pairs[i], Combine(op, builder_.Read(pairs[i]), folded));
+      const Register lanes = Select(cursor_.Mask(), values[i], Identity(op, values[i].dtype, 1));
+      const Register value = spread ? lanes : fold(op, lanes, 1);
+      builder_.Write(totals[i], Combine(op, builder_.Read(totals[i]), value));
     }
   };
-
   const Register zero = Like(step, 0);
-  if (loop.body.loops.empty() && CostOfTurn(loop) <= kCostliestTwice) {
-    for (Register offset : {zero, step}) StartLoads(loop, first + Widen(offset), left - offset);
+  if (loop.body.loops.empty() && CostOfTurn(loop) <= (only ? kCostliestOnce : kCostliestTwice)) {
+    for (Register offset : {zero, step}) {
+      go_to(offset);
+      StartLoads(loop);
+    }
     for (Register offset : {zero, step}) quad(offset);
   } else {
     builder_.Loop(zero, AtMost(left, 2 * step), step, quad);
   }
-  for (Register& pair : pairs) pair = builder_.Read(pair);
-  return pairs;
+  cursor_.SetAcross({});
+  for (size_t i = 0; i < totals.size(); ++i) {
+    totals[i] = builder_.Read(totals[i]);
+    if (spread) totals[i] = fold(reductions[i]->op, totals[i], 2);
+  }
+  return totals;
 }
 
 // The builder makes each load once, so the body will find these.
-void TeamNest::StartLoads(const Loop& loop, Register index, Register active) {
-  cursor_.SetVariable(loop.variable, index);
-  cursor_.SetAcross({loop.variable, kThreadLanes, active});
+void TeamNest::StartLoads(const Loop& loop) {
   launch_.terms.Walk(loop.body.Operands(), [&](jit::TermId id) {
     const jit::Term& term = launch_.terms[id];
     if (term.kind == jit::TermKind::kLoad) cursor_.Load(term.buffer, term.address);
     return true;
   });
-  cursor_.SetAcross({});
-}
-
-Register TeamNest::FoldTeam(Op op, Register value) {
-  const Register total = builder_.Local(value);
-  const Register one = Like(team_.shift, 1);
-  builder_.Loop(Like(one, 0), team_.shift, one, [&](Register step) {
-    const Register distance = team_.size >> (step + 1);
-    const Register mine = builder_.Read(total);
-    const Register theirs = builder_.Call("Exchange", value.dtype, {team_.mask, mine, distance});
-    // Of two zeros the first wins, and both threads must agree which that is.
-    const bool ordered = IsFloat(value.dtype) && (op == Op::kMinimum || op == Op::kMaximum);
-    const Register first =
-        ordered ? (team_.rank & distance) == 0 : builder_.Constant({DType::kBool, 1});
-    const Register left = Select(first, mine, theirs);
-    builder_.Write(total, Combine(op, left, Select(first, theirs, mine)));
-  });
-  return builder_.Read(total);
 }
 
 void TeamNest::Perform(const Action& action, Register value, Register slot) {

@@ -1,10 +1,11 @@
 // Loop nests for a team. Its threads split the vector loop of a nest, and all run the loops around
 // it in step.
 //
-// A reduction along the vector loop has the order of a whole warp whose threads take two quads a
-// turn, the second 32 quads after the first:
+// A reduction along the vector loop has the order of a whole warp that takes 256 elements a turn,
+// two quads to a thread:
 //
-//   1. A quad folds as `(0+1) + (2+3)`, and the thread's two quads are combined.
+//   1. Packed quads each fold as `(0+1) + (2+3)`, and the two are combined. Spread ones fold in
+//      halves: each element with the one 128 away, then 64, then 32.
 //   2. The thread combines its turns in order, a float32 sum in float64, and rounds.
 //   3. The threads fold in halves: each with the one 16 away, then 8, and so on.
 //
@@ -40,9 +41,10 @@ class TeamNest final : public jit::NestEmitter {
   void Perform(const jit::Action& action, Register value, Register slot) override;
 
   std::vector<Register> Split(const jit::Loop& loop, Register begin, Register end);
-  std::vector<Register> RunQuads(const jit::Loop& loop, Register first, Register end);
-  void StartLoads(const jit::Loop& loop, Register index, Register active);
-  Register FoldTeam(ops::Op op, Register value);
+  // Runs this thread's two quads of one turn, perhaps the `only` one, and gives what they add to
+  // each reduction. `left` is how many of the turn's elements there are from `first` on.
+  std::vector<Register> RunQuads(const jit::Loop& loop, Register first, Register left, bool only);
+  void StartLoads(const jit::Loop& loop);
   // The turns of a loop that are this team's.
   std::pair<Register, Register> RangeOf(const jit::Loop& loop);
 

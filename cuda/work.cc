@@ -35,6 +35,7 @@ class Sorter {
     for (const Demand& demand : schedule.demands)
       add(demand.extent, demand.chunk_length, demand.each_shift);
     for (const Cut& cut : schedule.cuts) add(cut.extent, cut.chunk_length, -cut.parts);
+    key_.push_back(schedule.by_size ? 1 : 0);
   }
 
   // Null if nothing depends on the member.
@@ -92,6 +93,7 @@ class Sorter {
     for (const Cut& cut : schedule_.cuts) {
       need.chunks = std::max(need.chunks, ChunksOf((extent++)->In(member), cut));
     }
+    if (need.chunks > 1 && schedule_.by_size) need.shift = kWarpShift;
     return need;
   }
 

@@ -52,7 +52,7 @@ def make_case(name: str, device: str) -> GradientCase:
         if shape == "clouds":
             return random.integers(200, 2000, count, endpoint=True)
         mu, sigma = (3, 0.7) if shape == "short" else (5, 1)
-        return random.lognormal(mu, sigma, count).round().astype(np.int64).clip(1)
+        return np.maximum(random.lognormal(mu, sigma, count).round().astype(np.int64), 1)
 
     def normal(*extents: int) -> Array:
         return random.standard_normal(extents, np.float32)

@@ -23,6 +23,11 @@ Register Cursor::Member() {
   return Start(Size(), member_, AcrossMembers() ? across_.lanes : 1);
 }
 
+Register Cursor::Ahead(DType dtype) {
+  const Register lanes = builder_.Iota(dtype, across_.lanes);
+  return Exists(across_.apart) ? lanes * Convert(across_.apart, dtype) : lanes;
+}
+
 Register Cursor::Extent(const Size& size) {
   if (size.IsFixed()) return builder_.Integer(size.factor);
   if (Exists(cohort_)) return lengths_.at(size.domain) * size.factor;
@@ -40,9 +45,8 @@ Register Cursor::Position(const Address& address) {
     const Register step = Extent(stride);
     position =
         position + (index.variable ? variables_.at(index.variable) * step : step * index.constant);
-    if (index.variable && index.variable == across_.variable) {
-      in_lanes = builder_.Iota(DType::kInt64, across_.lanes) * step;
-    }
+    if (index.variable && index.variable == across_.variable)
+      in_lanes = Ahead(DType::kInt64) * step;
   }
   return position + in_lanes;
 }
@@ -75,16 +79,19 @@ Cursor::Place Cursor::Locate(BufferId id, const Address& address) {
     if (index.variable && index.variable == across_.variable) place.step = step;
   }
   if (buffer.lanes > 1) return {place.row * across_.lanes, builder_.Integer(1), 0, 1};
-  if (Exists(place.step) && whole_rows) {
+  if (Exists(place.step) && whole_rows && !Exists(across_.apart)) {
     const int64_t step = builder_.IntegerOf(place.step).value_or(0);
     if (step <= kMostUnrolled) place.width = static_cast<int>(step);
   }
   return place;
 }
 
-Register Cursor::Indices(const Place& place, Register picks) {
-  if (!Exists(picks)) picks = builder_.Iota(DType::kInt64, across_.lanes);
-  return (place.row + place.column) + picks * place.step;
+std::pair<Memory, Register> Cursor::Scattered(Memory memory, const Place& place, Register picks) {
+  if (!Exists(picks)) picks = Ahead(DType::kInt64);
+  const Register first = place.row + place.column;
+  if (!Exists(across_.apart)) return {memory, first + picks * place.step};
+  memory.base = memory.base + first * SizeOf(memory.dtype);
+  return {memory, picks * place.step};
 }
 
 Register Cursor::RowMask(const Place& place) {
@@ -99,8 +106,10 @@ Register Cursor::Load(BufferId buffer, const Address& address, Register picks) {
   const Memory memory = MemoryOf(buffer);
   const Place place = Locate(buffer, address);
   if (!Exists(place.step)) return builder_.Load(memory, place.row);
-  if (place.width == 0 || Exists(picks))
-    return builder_.Load(memory, Indices(place, picks), across_.lanes, Mask());
+  if (place.width == 0 || Exists(picks)) {
+    const auto [from, indices] = Scattered(memory, place, picks);
+    return builder_.Load(from, indices, across_.lanes, Mask());
+  }
   const Register rows =
       builder_.Load(memory, place.row, across_.lanes * place.width, RowMask(place));
   if (place.width == 1) return rows;
@@ -160,7 +169,8 @@ void Cursor::Flush() {
     });
     if (row_end - store != place.width) {
       for (; store != row_end; ++store) {
-        builder_.Store(memory, Indices(store->place), store->value, Mask());
+        const auto [to, indices] = Scattered(memory, store->place);
+        builder_.Store(to, indices, store->value, Mask());
       }
       continue;
     }

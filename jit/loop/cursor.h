@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,6 +23,8 @@ struct Across {
   int lanes = 1;
   // How many lanes are in use, which may exceed `lanes`. None for all.
   Register active;
+  // How far the variable goes from lane to lane, as int64. None for neighbours.
+  Register apart;
 };
 
 class Cursor {
@@ -49,6 +52,8 @@ class Cursor {
 
   // These are vectors if they differ across the lanes.
   Register Member();
+  // How far each lane's variable is past that of lane 0.
+  Register Ahead(DType dtype);
   Register Extent(const Size& size);
   Register Position(const Address& address);
   // If given, `picks` says how many steps along each lane is, in place of 0, 1, 2, ...
@@ -90,7 +95,8 @@ class Cursor {
   };
 
   Place Locate(BufferId buffer, const Address& address);
-  Register Indices(const Place& place, Register picks = {});
+  // An index for each lane. Lanes that are `apart` count from the first, so they share its address.
+  std::pair<Memory, Register> Scattered(Memory memory, const Place& place, Register picks = {});
   Register RowMask(const Place& place);
   bool InCohort(const Buffer& buffer) const { return Exists(cohort_) && IsOwnedByMember(buffer); }
 

@@ -76,8 +76,7 @@ Register NestEmitter::Find(Register found) {
   if (!Exists(place)) {
     const Register first = cursor_.ValueOf(stage_->sweep().variable) - ChunkBegin();
     place = Convert(first, DType::kInt32);
-    if (!cursor_.AcrossMembers())
-      place = place + builder_.Iota(DType::kInt32, cursor_.across().lanes);
+    if (!cursor_.AcrossMembers()) place = place + cursor_.Ahead(DType::kInt32);
   }
   return Select(found, Convert(place, DType::kUInt32), -1);
 }

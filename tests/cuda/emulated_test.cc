@@ -122,7 +122,7 @@ TEST(LaunchTest, KernelsMoveAlignedQuadsWhole) {
   for (const auto& [program, instruction] :
        {std::pair("sum(x * 5)", "ld.v4"), {"x * 5", "ld.v4"}, {"x * 6", "st.global.wb.v4"}}) {
     setenv("TENSORWISE_EMULATOR_PTX_HAS", instruction, 1);
-    EXPECT_TRUE(ExpectAgrees(program, Floats({9, 300})));
+    EXPECT_TRUE(ExpectAgrees(program, Floats({9, 300}, {kRagged, 4})));
     unsetenv("TENSORWISE_EMULATOR_PTX_HAS");
   }
 }
@@ -200,11 +200,11 @@ TEST_F(PlantedTest, DivergentShuffle) {
 }
 
 TEST_F(PlantedTest, OverRead) {
-  EXPECT_DEATH(RunWith("d ? from[3] : T()", "from[3]", "sum(x)", {7}), "heap-buffer-overflow");
+  EXPECT_DEATH(RunWith("d ? from[3] : T()", "from[3]", "x * 2", {7}), "heap-buffer-overflow");
 }
 
 TEST_F(PlantedTest, MisalignedVector) {
-  EXPECT_EXIT(RunWith(" && IsAligned<T>(base, index)", "", "sum(x)", {1, 8}),
+  EXPECT_EXIT(RunWith(" && IsAligned<T>(base, index)", "", "x[1:9]", {9}),
               testing::KilledBySignal(SIGILL), "");
 }
 
@@ -246,11 +246,11 @@ TEST_F(PlantedTest, NoCurrentContext) {
 }
 
 TEST_F(PlantedRaceTest, DroppedFenceBeforeATicket) {
-  EXPECT_DEATH(RunWith("__threadfence();\n    ticket", "ticket", "sum(x)", {3000}), "data race");
+  EXPECT_DEATH(RunWith("= ReleaseAndIncrement(", "= atomicInc(", "sum(x)", {3000}), "data race");
 }
 
 TEST_F(PlantedRaceTest, DroppedFenceAfterATicket) {
-  EXPECT_DEATH(RunWith("__threadfence();\n  }", "}", "sum(x)", {3000}), "data race");
+  EXPECT_DEATH(RunWith("if (ticket == last) Acquire();", "", "sum(x)", {3000}), "data race");
 }
 
 TEST_F(PlantedRaceTest, DroppedBarrier) {

@@ -51,6 +51,13 @@ static T __shfl_xor_sync(unsigned mask, T value, int distance) {
   return __shfl_sync(mask, value, threadIdx.x % 32 ^ distance);
 }
 
+static unsigned __ballot_sync(unsigned mask, bool yes) {
+  unsigned votes = static_cast<unsigned>(yes) << threadIdx.x % 32;
+  for (int distance = 16; distance > 0; distance /= 2)
+    votes |= __shfl_xor_sync(mask, votes, distance);
+  return votes;
+}
+
 template <typename T, T kLowest, T kHighest>
 static T Saturate(double x) {
   return x != x ? 0 : x <= kLowest ? kLowest : x >= kHighest ? kHighest : static_cast<T>(x);
@@ -66,6 +73,8 @@ static T Saturate(double x) {
 
 // What the prelude defines only for a GPU.
 #define PointerTo(address) reinterpret_cast<void*>((address) ^ tensorwise::emulator::kDeviceBit)
+#define ReleaseAndIncrement(counter, last) (__threadfence(), atomicInc(counter, last))
+#define Acquire __threadfence
 #define StoreWhole(to, whole) static_cast<void>(*(to) = (whole))
 #define FromHalf(bits) static_cast<float>(__builtin_bit_cast(_Float16, bits))
 #define ToHalf(value) __builtin_bit_cast(unsigned short, static_cast<_Float16>(value))
