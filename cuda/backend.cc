@@ -92,8 +92,9 @@ class Gpu final : public Context, public jit::Backend {
  public:
   using Context::Context;
 
-  // A chunk is four turns of a warp. Memory moves an element in the time of dozens of instructions,
-  // so that even an `exp` is cheaper to compute twice than to store.
+  // A chunk is four turns of a warp: eight would gain on mse/big and lose on mse/medium. Memory
+  // moves an element in the time of dozens of instructions, so that even an `exp` is cheaper to
+  // compute twice than to store.
   jit::Tuning tuning() const override {
     return {.chunk_elements = 1024, .worth_storing = 64, .tiles = true, .blas = true};
   }

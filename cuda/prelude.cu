@@ -42,17 +42,15 @@ TW_INLINE u16 ToHalf(f32 value) {
   return bits;
 }
 
-// `__threadfence` would also empty the multiprocessor's L1 cache, for every chunk.
-TW_INLINE u32 ReleaseAndIncrement(u32* counter, u32 last) {
+// `atomicInc` between fences, which as calls of `__threadfence` would be slower (mse/skew).
+TW_INLINE u32 FencedIncrement(u32* counter, u32 last) {
   u32 old;
-  asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+  asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
                : "=r"(old)
                : "l"(counter), "r"(last)
                : "memory");
   return old;
 }
-
-TW_INLINE void Acquire() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 // NVRTC would split a plain store of a quad, to share its last element with the unaligned path.
 template <typename Whole>
@@ -136,10 +134,7 @@ TW_INLINE bool IsLastToArrive(u32 team, i64 tickets, i64 index, i64 arrivals) {
   const u32 last = static_cast<u32>(arrivals) - 1;
   u32 ticket = 0;
   __syncwarp(team);
-  if (threadIdx.x % 32 == leader) {
-    ticket = ReleaseAndIncrement(At<u32>(tickets, index), last);
-    if (ticket == last) Acquire();
-  }
+  if (threadIdx.x % 32 == leader) ticket = FencedIncrement(At<u32>(tickets, index), last);
   __syncwarp(team);
   return __shfl_sync(team, ticket, leader) == last;
 }

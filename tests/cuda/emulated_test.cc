@@ -187,6 +187,7 @@ class PlantedTest : public testing::Test {
 using PlantedRaceTest = PlantedTest;
 
 constexpr const char* kBarrier = "if ((team & (team - 1)) != 0) __syncwarp(team);";
+constexpr const char* kTicket = "FencedIncrement(At<u32>(tickets, index), last)";
 constexpr const char* kTabulates = "min(abs(x[:, None] - exp(y / 8)), 1)";
 
 TEST_F(PlantedTest, DroppedBarrier) {
@@ -246,11 +247,15 @@ TEST_F(PlantedTest, NoCurrentContext) {
 }
 
 TEST_F(PlantedRaceTest, DroppedFenceBeforeATicket) {
-  EXPECT_DEATH(RunWith("= ReleaseAndIncrement(", "= atomicInc(", "sum(x)", {3000}), "data race");
+  EXPECT_DEATH(RunWith(kTicket, "atomicInc(At<u32>(tickets, index), last), __threadfence()",
+                       "sum(x)", {3000}),
+               "data race");
 }
 
 TEST_F(PlantedRaceTest, DroppedFenceAfterATicket) {
-  EXPECT_DEATH(RunWith("if (ticket == last) Acquire();", "", "sum(x)", {3000}), "data race");
+  EXPECT_DEATH(RunWith(kTicket, "(__threadfence(), atomicInc(At<u32>(tickets, index), last))",
+                       "sum(x)", {3000}),
+               "data race");
 }
 
 TEST_F(PlantedRaceTest, DroppedBarrier) {

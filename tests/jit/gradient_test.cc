@@ -161,11 +161,11 @@ TEST(GradientTest, KeptResultsAndTheirGradientsHaveDifferentMembers) {
 }
 
 TEST(GradientTest, Refusals) {
-  const NestedTensor x = Members({{1, 2}, {3}});
+  const Value x = Moved(Members({{1, 2}, {3}}), TestDevice());
   const Tensor three = Tensor::Of(std::vector{1.0, 2.0, 3.0});
   auto f = [](const char* source) { return Must(Compile(source)); };
   auto product = [&](const char* source, const Value& g) {
-    return Must(f(source).Vjp({"x"}, {"g"})).Run({{"x", x}, {"g", g}});
+    return Must(f(source).Vjp({"x"}, {"g"})).Run({{"x", x}, {"g", Moved(g, TestDevice())}});
   };
   ExpectRefusals({
       {f("x * weight").Grad({"wieght"}), "no parameter 'wieght'; did you mean 'weight'?"},

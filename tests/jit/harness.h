@@ -79,10 +79,11 @@ absl::StatusOr<ops::Graph> GraphOf(const Function& function, const Named& argume
 void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch);
 void ExpectSameBitsAtAnyThreads(const Function& function, const Named& batch);
 
-// Sets the number of threads for its lifetime.
+// Sets the number of threads for its lifetime, unless the tests are on a GPU.
 class Threads {
  public:
   explicit Threads(int threads) {
+    if (!TestDevice().is_cpu()) return;
     EXPECT_TRUE(SetNumThreads(threads).ok());
     EXPECT_EQ(NumThreads(), threads);
   }

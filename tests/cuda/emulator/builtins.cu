@@ -73,11 +73,16 @@ static T Saturate(double x) {
 
 // What the prelude defines only for a GPU.
 #define PointerTo(address) reinterpret_cast<void*>((address) ^ tensorwise::emulator::kDeviceBit)
-#define ReleaseAndIncrement(counter, last) (__threadfence(), atomicInc(counter, last))
-#define Acquire __threadfence
 #define StoreWhole(to, whole) static_cast<void>(*(to) = (whole))
 #define FromHalf(bits) static_cast<float>(__builtin_bit_cast(_Float16, bits))
 #define ToHalf(value) __builtin_bit_cast(unsigned short, static_cast<_Float16>(value))
+
+static unsigned FencedIncrement(unsigned* counter, unsigned last) {
+  __threadfence();
+  const unsigned old = atomicInc(counter, last);
+  __threadfence();
+  return old;
+}
 
 template <typename Parameter>
 Parameter ParameterOf(void (*)(Parameter));
