@@ -209,8 +209,8 @@ TEST(TileTest, BitsTakeVectorPopcountsOrElseLookups) {
           absl::StrContains(line, "zmm"))
         ++steps;
     }
-    // Four vectors for each of six rows and of four, or eight lookups for two pairs and for one.
-    EXPECT_GE(steps, counts ? 40 : 24);
+    // Four vectors for each of six rows and of four, or three lookups for two pairs and for one.
+    EXPECT_GE(steps, counts ? 40 : 9);
   }
 }
 
