@@ -37,7 +37,7 @@ AxisList Lowerer::OrderOfTiles(NodeId id) const {
     if (AsTiled(node)) return AllAxes(node);
     if (node.kind != NodeKind::kMap && !IsPermutation(graph_, node)) return {};
     for (NodeId operand : node.operands) {
-      const AxisList inner = self(operand, self);
+      AxisList inner = self(operand, self);
       if (inner.empty()) continue;
       if (node.kind == NodeKind::kMap) return inner;
       AxisList order;

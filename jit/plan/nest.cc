@@ -186,15 +186,16 @@ class ScopePlanner {
       }
     }
     const bool repeated = !unbound.empty() && unbound[0] != context[0];
-    const bool is_row_of_tiles = lanes_ == 1 && unbound == Variables{term.column};
+    // Of tiles, or of their left operand.
+    const bool is_row = term.kind == TermKind::kFlattened
+                            ? unbound == Variables{term.variable}
+                            : lanes_ == 1 && unbound == Variables{term.column};
     TermId result;
     if (is_reduce && unbound.empty()) {
       result = ReduceHere(id);
-    } else if (term.kind == TermKind::kFlattened && unbound == Variables{term.variable}) {
-      result = Tabulate(id, unbound);
-    } else if (is_row_of_tiles || (repeated && (is_reduce || (unbound.size() == 1 &&
-                                                              term.CostsAtLeast(kWorthTabulating) &&
-                                                              !terms_.IsVast(unbound[0]))))) {
+    } else if (is_row || (repeated && (is_reduce || (unbound.size() == 1 &&
+                                                     term.CostsAtLeast(kWorthTabulating) &&
+                                                     !terms_.IsVast(unbound[0]))))) {
       result = Tabulate(id, unbound);
     } else {
       const size_t outside = context.size();

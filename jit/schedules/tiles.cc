@@ -125,8 +125,9 @@ class TileWriter {
     const Register spare = rows.count - rows.count / builder_.Integer(high) * high;
     const Register two = (0 < spare) & (spare < 2 * low - high + 1);
     const Register done = builder_.Local(builder_.Integer(0));
-    builder_.Loop(builder_.Integer(0), rows.count - Select(two, builder_.Integer(2 * low), low),
-                  high, [&](Register first) {
+    builder_.Loop(builder_.Integer(0),
+                  rows.count - Select(two, builder_.Integer(int64_t{2} * low), low), high,
+                  [&](Register first) {
                     if (columns_.panels && !bits_) FetchNextPanel(slab, first);
                     tile(first, high);
                     builder_.Write(done, first + high);

@@ -124,13 +124,17 @@ def test_a_reshape_may_join_the_axes_of_a_costly_value():
     y, v = np.arange(24.0).reshape(2, 4, 3) / 24, np.array([[1.0, 2, 3], [4, 5, 6]])
     program = "einsum('hwc,fc->fhw', exp(y), v).reshape(-1)"
     result = tw.eval(program, y=tw.nested([y], ragged=(0, 1)), v=v)
-    np.testing.assert_allclose(result[0], eval("np." + program, {"np": np, "exp": np.exp}, locals()))
+    np.testing.assert_allclose(
+        result[0], eval("np." + program, {"np": np, "exp": np.exp}, locals())
+    )
     x = tw.nested([y.transpose(2, 0, 1)], ragged=(1, 2))
     result = tw.eval("conv2d(x, v[..., None, None]).reshape(-1)", x=x, v=v)
     np.testing.assert_allclose(result[0], np.einsum("hwc,fc->fhw", y, v).ravel())
 
 
-@pytest.mark.parametrize("program", ["softmax(where(m, q @ q.T, -inf)) @ q", "exp(q)[None, 1:4] @ w"])
+@pytest.mark.parametrize(
+    "program", ["softmax(where(m, q @ q.T, -inf)) @ q", "exp(q)[None, 1:4] @ w"]
+)
 def test_what_only_looks_like_an_image_is_not_stored(program):
     arguments = {
         "m": tw.nested([np.ones((5, 5), bool)], ragged=(0, 1)),
