@@ -74,7 +74,9 @@ std::vector<Register> TeamNest::Split(const Loop& loop, Register begin, Register
   if (quads == Quads::kNone) {
     team_.Deal(begin, end, [&](Register index) { RunTurn(loop, index, {}, 1); });
   } else if (one_turn) {
-    totals = RunQuads(loop, first, Convert(end - first, DType::kInt32), /*only=*/true);
+    // A chunk of a longer sweep may begin too far past this one's end for int32.
+    const Register left = builder_.IntegerOf(begin) == 0 ? end - first : AtLeast(end - first, 0);
+    totals = RunQuads(loop, first, Convert(left, DType::kInt32), /*only=*/true);
   } else {
     for (const Action* action : reductions) {
       const DType wide = ops::TotalType(action->op, LanesType(*action));
