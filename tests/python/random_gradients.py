@@ -11,6 +11,7 @@ from collections import namedtuple
 
 import numpy as np
 import torch
+from shapes import broadcast, replaced
 from torch.nn import functional
 
 import tensorwise as tw
@@ -99,19 +100,6 @@ PAIRS = ["{a} + {b}", "{b} - {a}", "{a} * sin({b})", "tanh({a} * {b})", "{a} / (
 PAIRS += ["maximum({a}, {b} + 0.1)", "minimum({b} - 0.1, {a})", "where({b} > 0.3, {a}, {b})"]
 PAIRS += ["logaddexp({a}, {b})", "hypot({a}, 2 + sin({b}))", "arctan2({a}, 2 + cos({b}))"]
 PAIRS += ["(1.5 + sin({a}))**tanh({b})"]
-
-
-def broadcast(a, b):
-    """The shape of the two together, or None."""
-    rank = max(len(a), len(b))
-    pairs = list(zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b, strict=True))
-    if all(p == q or 1 in (p, q) for p, q in pairs):
-        return tuple(q if p == 1 else p for p, q in pairs)
-    return None
-
-
-def replaced(shape, axis, *extents):
-    return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
 class Program:

@@ -4,7 +4,6 @@ TENSORWISE_TEST_MODELS=1 also checks models of full size, and downloads two of t
 """
 
 import json
-import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers as hf
+from marks import full_size
 
 import tensorwise as tw
 
@@ -32,18 +32,7 @@ CONFIGS = {
 # The second holds RoBERTa's padding token, which takes no position.
 IDS = [[7], [3, 1, 49, 0, 2], list(range(2, 20))]
 ALICE = Path(__file__).parents[3] / "shared/data/alice.txt"
-full_size = pytest.mark.skipif(
-    not os.environ.get("TENSORWISE_TEST_MODELS"), reason="set TENSORWISE_TEST_MODELS=1"
-)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread_for_torch():
-    """Its threads spin, so beside other tests it takes a hundred times as long."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_thread_for_torch")
 
 
 def seeded(name, **changes):

@@ -9,15 +9,7 @@ import tensorwise as tw
 
 Layer = tw.nn.FactorizedLinear
 ONES = np.ones
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread_for_torch():
-    """Its threads spin, so beside other tests it takes a hundred times as long."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_thread_for_torch")
 
 
 def pair(kind, inputs, outputs, rank, bias=True, **options):

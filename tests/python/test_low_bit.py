@@ -4,7 +4,6 @@ TENSORWISE_TEST_MODELS=1 also downloads the real ResNet-18, and needs timm.
 """
 
 import json
-import os
 import shutil
 
 import images
@@ -13,22 +12,12 @@ import numpy as np
 import pytest
 import torch
 from low_bit import MODES, arranged, assert_members, normal
+from marks import full_size
 
 import tensorwise as tw
 
 SIZES = [(37, 50), (1, 1), (64, 33)]
-full_size = pytest.mark.skipif(
-    not os.environ.get("TENSORWISE_TEST_MODELS"), reason="set TENSORWISE_TEST_MODELS=1"
-)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread_for_torch():
-    """Its threads spin, so beside other tests it takes a hundred times as long."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_thread_for_torch")
 
 
 @pytest.mark.parametrize("layout", ["nchw", "nhwc"])

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from shapes import broadcast, replaced
 
 import tensorwise as tw
 
@@ -77,19 +78,6 @@ class Value:
 
     def error(self, member):
         return self.errors[member] if self.errors else np.zeros(np.shape(self.members[member]))
-
-
-def broadcast(a, b):
-    """The shape of the two together, or None."""
-    rank = max(len(a), len(b))
-    pairs = list(zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b, strict=True))
-    if all(p == q or 1 in (p, q) for p, q in pairs):
-        return tuple(q if p == 1 else p for p, q in pairs)
-    return None
-
-
-def replaced(shape, axis, *extents):
-    return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
 class Program:
