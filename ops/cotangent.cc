@@ -141,12 +141,4 @@ Formula IsFinite(Formula value) {
 
 bool IsOneElement(const Dims& shape) { return std::ranges::all_of(shape, &Dim::IsOne); }
 
-AxisList OtherAxes(size_t rank, const AxisList& axes) {
-  AxisList others;
-  for (int axis : InOrder(rank)) {
-    if (!std::ranges::count(axes, axis)) others.push_back(axis);
-  }
-  return others;
-}
-
 }  // namespace tensorwise::ops

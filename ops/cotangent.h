@@ -51,7 +51,4 @@ std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id);
 Formula IsFinite(Formula value);
 bool IsOneElement(const Dims& shape);
 
-// The axes below `rank` that are not among `axes`.
-AxisList OtherAxes(size_t rank, const AxisList& axes);
-
 }  // namespace tensorwise::ops

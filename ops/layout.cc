@@ -209,6 +209,14 @@ AxisList InOrder(size_t rank) {
   return axes;
 }
 
+AxisList OtherAxes(size_t rank, const AxisList& axes) {
+  AxisList others;
+  for (int axis : InOrder(rank)) {
+    if (!std::ranges::count(axes, axis)) others.push_back(axis);
+  }
+  return others;
+}
+
 NodeId GatherAlong(GraphBuilder& builder, NodeId node, const Dims& shape, int axis,
                    GatherIndex places) {
   AxisList axes = InOrder(shape.size());

@@ -27,6 +27,9 @@ NodeId Padded(GraphBuilder& builder, NodeId node,
 // 0, 1, 2, ...
 AxisList InOrder(size_t rank);
 
+// The axes below `rank` that are not among `axes`.
+AxisList OtherAxes(size_t rank, const AxisList& axes);
+
 // `a if condition else b`, for nodes of one dtype and rank.
 NodeId Choose(GraphBuilder& builder, NodeId condition, NodeId a, NodeId b);
 

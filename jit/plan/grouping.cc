@@ -1,8 +1,9 @@
 #include "tensorwise/jit/plan/grouping.h"
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
+
+#include "tensorwise/ops/layout.h"
 
 namespace tensorwise::jit {
 
@@ -42,18 +43,10 @@ std::optional<int64_t> StepAlong(const ops::Graph& graph, NodeId id, int axis, i
 
 }  // namespace
 
-AxisList AllAxes(const Node& node) {
-  AxisList axes(node.shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
+AxisList AllAxes(const Node& node) { return ops::InOrder(node.shape.size()); }
 
 AxisList KeptAxes(const Node& reduce) {
-  AxisList kept;
-  for (int axis = 0; kept.size() < reduce.shape.size(); ++axis) {
-    if (!std::ranges::count(reduce.axes, axis)) kept.push_back(axis);
-  }
-  return kept;
+  return ops::OtherAxes(reduce.shape.size() + reduce.axes.size(), reduce.axes);
 }
 
 Size Grouping::SizeOf(const ops::Dims& shape) const {
