@@ -8,7 +8,6 @@ tensorwise_test(gradient_test SOURCES gradient_rule_test.cc gradient_test.cc LIB
 tensorwise_test(schedule_test SOURCES edge_test.cc schedule_test.cc LIBRARIES ${libraries})
 tensorwise_test(structure_test SOURCES backward_plan_test.cc contraction_test.cc scatter_test.cc
                 stream_test.cc structure_test.cc tile_test.cc LIBRARIES ${libraries})
-tensorwise_test(random_test SOURCES random_program.cc random_test.cc LIBRARIES ${libraries})
 tensorwise_test(accuracy_test SOURCES accuracy_test.cc LIBRARIES ${libraries})
 tensorwise_test(allocation_test SOURCES allocation_test.cc LIBRARIES ${libraries})
 tensorwise_test(routine_test SOURCES routine_test.cc LIBRARIES ${libraries} hwy::hwy)

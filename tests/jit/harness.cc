@@ -19,19 +19,6 @@ namespace {
 
 using ops::Literal;
 
-absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const Function& function,
-                                                           const Named& arguments) {
-  const absl::StatusOr<ops::Graph> graph = GraphOf(function, arguments);
-  if (!graph.ok()) return graph.status();
-  std::vector<Value> values;
-  for (const ops::Input& input : graph->inputs) values.push_back(arguments.at(input.name));
-  int64_t members = 1;
-  for (const auto& [name, value] : arguments) {
-    if (value.is_nested()) members = value.nested().members();
-  }
-  return ops::Interpret(*graph, values, members);
-}
-
 Value GuardedLike(const Value& value, Guard guard) {
   const Tensor values = MakeTensor(value.dtype(), value.values().shape(), [] { return 77; }, guard);
   if (!value.is_nested()) return values;
@@ -227,6 +214,19 @@ absl::StatusOr<ops::Graph> GraphOf(const Function& function, const Named& argume
                       value.is_nested() ? value.nested().member_shape() : value.tensor().shape()});
   }
   return ops::BuildGraph(program, inputs);
+}
+
+absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const Function& function,
+                                                           const Named& arguments) {
+  const absl::StatusOr<ops::Graph> graph = GraphOf(function, arguments);
+  if (!graph.ok()) return graph.status();
+  std::vector<Value> values;
+  for (const ops::Input& input : graph->inputs) values.push_back(arguments.at(input.name));
+  int64_t members = 1;
+  for (const auto& [name, value] : arguments) {
+    if (value.is_nested()) members = value.nested().members();
+  }
+  return ops::Interpret(*graph, values, members);
 }
 
 bool ExpectAgrees(const std::string& source, const Named& named, Tolerance tolerance,

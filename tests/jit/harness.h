@@ -74,6 +74,8 @@ bool ExpectAgrees(const Function& function, const Named& arguments, Tolerance to
 
 // Of a function that has nothing bound.
 absl::StatusOr<ops::Graph> GraphOf(const Function& function, const Named& arguments);
+absl::StatusOr<std::vector<std::vector<Tensor>>> Interpret(const Function& function,
+                                                           const Named& arguments);
 
 // A GPU has no such setting, but runs its threads in another order each time.
 void ExpectSameBitsAtAnyThreads(const std::string& source, const Named& batch);

@@ -16,14 +16,14 @@ namespace tensorwise {
 inline constexpr int64_t kLongestN = 300;
 inline constexpr int64_t kLongestM = 19;
 
-struct RandomProgram {
+struct BoundedProgram {
   std::string source;
   double error = 0;
 };
 
-RandomProgram MakeRandomProgram(std::mt19937_64& random);
+BoundedProgram MakeBoundedProgram(std::mt19937_64& random);
 
 // Every argument that a random program may use.
-Named MakeRandomArguments(std::mt19937_64& random, const Ints& n, const Ints& m);
+Named MakeBoundedArguments(std::mt19937_64& random, const Ints& n, const Ints& m);
 
 }  // namespace tensorwise

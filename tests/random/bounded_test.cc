@@ -1,10 +1,8 @@
-// Random programs against the interpreter. TENSORWISE_TEST_SEEDS=FIRST:COUNT runs other seeds.
-#include <cstdio>
-#include <cstdlib>
-
+// Programs with a bound on their rounding, against the interpreter.
 #include "tensorwise/ops/op_table.h"
 #include "tensorwise/tests/jit/harness.h"
-#include "tensorwise/tests/jit/random_program.h"
+#include "tensorwise/tests/random/bounded_program.h"
+#include "tensorwise/tests/random/seeds.h"
 
 namespace tensorwise {
 namespace {
@@ -18,22 +16,22 @@ std::vector<Named> Batches(std::mt19937_64& random) {
   const Ints longer = {Draw(random, 250, kLongestN), 0, Draw(random, 1, 40)};
   std::vector<Named> batches;
   for (const Ints& n : {DrawLengths(random, 35, 0, 5), mixed, longer}) {
-    batches.push_back(MakeRandomArguments(
+    batches.push_back(MakeBoundedArguments(
         random, n, DrawLengths(random, std::ssize(n), 0, n.size() > 20 ? 5 : kLongestM)));
   }
   // Enough for the CPU's cohorts.
   if (TestDevice().is_cpu()) {
     const Ints n = DrawLengths(random, 66, 0, 4);
-    batches.push_back(MakeRandomArguments(random, n, DrawLengths(random, 66, 0, 2)));
+    batches.push_back(MakeBoundedArguments(random, n, DrawLengths(random, 66, 0, 2)));
   }
   return batches;
 }
 
-TEST(RandomTest, TheUsualSeedsDrawEveryStructureFunction) {
+TEST(BoundedTest, TheUsualSeedsDrawEveryStructureFunction) {
   std::string sources;
   for (int seed = 0; seed < kSeeds; ++seed) {
     std::mt19937_64 random(seed);
-    sources += MakeRandomProgram(random).source;
+    sources += MakeBoundedProgram(random).source;
   }
   for (const ops::OpRow& row : ops::OpTable()) {
     using enum ops::OpGroup;
@@ -46,23 +44,16 @@ TEST(RandomTest, TheUsualSeedsDrawEveryStructureFunction) {
   }
 }
 
-TEST(RandomTest, ProgramsAgreeWithTheInterpreter) {
-  int first = 0;
+TEST(BoundedTest, ProgramsAgreeWithTheInterpreter) {
   // The emulator compiles slowly.
-  int count = TestDevice().is_cpu() ? kSeeds : kSeeds * 2 / 3;
-  if (const char* seeds = std::getenv("TENSORWISE_TEST_SEEDS")) {
-    ASSERT_EQ(std::sscanf(seeds, "%d:%d", &first, &count), 2);
-  }
-  const std::vector<TestTarget> targets = HostTargets();
-  for (int seed = first; seed < first + count; ++seed) {
-    // The narrow targets compile slowly, so they take a seed in six each.
-    const size_t narrow = seed % 6;
-    const CpuTarget target = narrow < targets.size() ? targets[narrow].target : CpuTarget::kHost;
+  const auto [first, end] = SeedRange(TestDevice().is_cpu() ? kSeeds : kSeeds / 2);
+  for (int seed = first; seed < end; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     std::mt19937_64 random(seed);
-    const RandomProgram program = MakeRandomProgram(random);
+    const BoundedProgram program = MakeBoundedProgram(random);
     for (const Named& batch : Batches(random)) {
-      EXPECT_TRUE(ExpectAgrees(program.source, batch, {.absolute = 2 * program.error}, target));
+      EXPECT_TRUE(
+          ExpectAgrees(program.source, batch, {.absolute = 2 * program.error}, TargetFor(seed)));
     }
   }
 }

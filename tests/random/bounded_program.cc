@@ -1,4 +1,4 @@
-#include "tensorwise/tests/jit/random_program.h"
+#include "tensorwise/tests/random/bounded_program.h"
 
 #include <algorithm>
 #include <string_view>
@@ -91,7 +91,7 @@ class Generator {
   explicit Generator(std::mt19937_64& random)
       : random_(random), contracting_(std::mt19937_64(random)() % 4 == 0), structured_(!OneIn(3)) {}
 
-  RandomProgram Program() {
+  BoundedProgram Program() {
     std::string keeps;
     while (structured_ && OneIn(3)) {
       // One member always stays, so that `batch_min` is finite.
@@ -500,9 +500,9 @@ class Generator {
 
 }  // namespace
 
-RandomProgram MakeRandomProgram(std::mt19937_64& random) { return Generator(random).Program(); }
+BoundedProgram MakeBoundedProgram(std::mt19937_64& random) { return Generator(random).Program(); }
 
-Named MakeRandomArguments(std::mt19937_64& random, const Ints& n, const Ints& m) {
+Named MakeBoundedArguments(std::mt19937_64& random, const Ints& n, const Ints& m) {
   const Source source = WholeNumbers(random, -kLargestValue, kLargestValue);
   Named named;
   for (const Leaf& leaf : kLeaves) {
