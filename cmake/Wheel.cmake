@@ -8,10 +8,6 @@ if(NOT TENSORWISE_PATCHELF)
   message(FATAL_ERROR "A wheel needs patchelf: run `pip install patchelf`")
 endif()
 
-file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")
-target_link_libraries(tensorwise_python PRIVATE ${TENSORWISE_PARTS} tensorwise_cpu)
-target_link_options(tensorwise_python PRIVATE LINKER:--as-needed LINKER:--gc-sections
-                    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 # NVIDIA's packages for CUDA 13 and 12 put NVRTC in the last two.
 set_target_properties(tensorwise_python PROPERTIES INSTALL_RPATH
   "$ORIGIN/.libs;$ORIGIN/../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")

@@ -4,8 +4,6 @@ project(tensorwise_examples LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
   find_package(tensorwise REQUIRED)
-elseif(NOT TARGET tensorwise)
-  return()
 endif()
 
 add_executable(mse_example mse.cc)

@@ -192,7 +192,7 @@ absl::Status Call::Launch(int index) {
   std::unique_lock lock(kept.mutex);
   if (!kept.arrays.contains(writes[0])) {
     lock.unlock();
-    absl::flat_hash_map<ArrayId, Tensor> made;
+    std::map<ArrayId, Tensor> made;
     for (ArrayId id : writes) {
       const Array& array = code_.plan.arrays[id];
       TW_ASSIGN_OR_RETURN(Tensor tensor,

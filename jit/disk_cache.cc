@@ -38,15 +38,22 @@ bool IsPrivate(const struct stat& file) {
          (file.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-}  // namespace
-
-fs::path DiskCache::DefaultFolder() {
+fs::path DefaultFolder() {
   if (const char* folder = secure_getenv("TENSORWISE_CACHE_DIR")) return folder;
   if (const char* cache = secure_getenv("XDG_CACHE_HOME"); cache && *cache == '/') {
     return fs::path(cache) / "tensorwise";
   }
   const char* home = secure_getenv("HOME");
   return home && *home == '/' ? fs::path(home) / ".cache/tensorwise" : fs::path();
+}
+
+}  // namespace
+
+DiskCache DiskCache::DefaultFor(std::string_view key) {
+  constexpr int kSubfolders = 16;
+  const fs::path folder = DefaultFolder();
+  return DiskCache(folder.empty() ? folder : folder / Checksum(key).substr(0, 1),
+                   kDefaultBytes / kSubfolders);
 }
 
 fs::path DiskCache::PathOf(std::string_view key) const {

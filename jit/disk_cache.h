@@ -22,8 +22,9 @@ class DiskCache {
   explicit DiskCache(std::filesystem::path folder, int64_t most_bytes = kDefaultBytes)
       : folder_(std::move(folder)), most_bytes_(most_bytes) {}
 
-  // $TENSORWISE_CACHE_DIR, else $XDG_CACHE_HOME/tensorwise, else $HOME/.cache/tensorwise.
-  static std::filesystem::path DefaultFolder();
+  // The subfolder for `key` of $TENSORWISE_CACHE_DIR, else $XDG_CACHE_HOME/tensorwise, else
+  // $HOME/.cache/tensorwise. There are several, since a write lists all the files beside it.
+  static DiskCache DefaultFor(std::string_view key);
 
   std::optional<std::string> Read(std::string_view key) const;
   void Write(std::string_view key, std::string_view value) const;

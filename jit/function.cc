@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -47,7 +48,7 @@ std::vector<Derivative> Function::derivatives() const {
   return all;
 }
 
-absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
+absl::StatusOr<Value> Function::operator()(Arguments arguments) const try {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
   if (const size_t results = code->graph.outputs.size(); results != 1) {
@@ -56,9 +57,11 @@ absl::StatusOr<Value> Function::operator()(Arguments arguments) const {
   std::optional<Value> result;
   TW_RETURN_IF_ERROR(RunWhole(*code, matched, {.made = {&result, 1}}));
   return *std::move(result);
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
+absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const try {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
   std::vector<std::optional<Value>> made(code->graph.outputs.size());
@@ -67,20 +70,24 @@ absl::StatusOr<std::vector<Value>> Function::Run(Arguments arguments) const {
   results.reserve(made.size());
   for (std::optional<Value>& result : made) results.push_back(*std::move(result));
   return results;
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 // With everything but its rare paths inlined, a small call takes a fifth less (small_call/mse).
 [[gnu::flatten]] absl::Status Function::RunInto(Arguments arguments,
-                                                absl::Span<const Value> results) const {
+                                                absl::Span<const Value> results) const try {
   jit::MatchedArguments matched(state_->signature);
   TW_ASSIGN_OR_RETURN(const Specialisation* code, state_->Prepare(arguments, matched));
   if (const size_t wanted = code->graph.outputs.size(); results.size() != wanted) {
     return Invalid("the program has {} results but {} are given", wanted, results.size());
   }
   return RunWhole(*code, matched, {.given = results});
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Function> Function::Bind(Arguments arguments) const {
+absl::StatusOr<Function> Function::Bind(Arguments arguments) const try {
   std::vector<Snapshot> snapshots = state_->snapshots;
   const std::vector<std::string>& names = state_->signature.names;
   for (const Argument& argument : arguments) {
@@ -105,33 +112,43 @@ absl::StatusOr<Function> Function::Bind(Arguments arguments) const {
     }
   }
   return Function(std::make_shared<State>(state_->program, state_->options, std::move(snapshots)));
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Function> Function::Grad(absl::Span<const std::string> arguments) const {
+absl::StatusOr<Function> Function::Grad(absl::Span<const std::string> arguments) const try {
   return state_->Derived({.arguments = {arguments.begin(), arguments.end()}});
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Function> Function::ValueAndGrad(absl::Span<const std::string> arguments) const {
+absl::StatusOr<Function> Function::ValueAndGrad(absl::Span<const std::string> arguments) const try {
   return state_->Derived({.arguments = {arguments.begin(), arguments.end()}, .with_value = true});
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 absl::StatusOr<Function> Function::Vjp(absl::Span<const std::string> arguments,
-                                       absl::Span<const std::string> cotangents) const {
+                                       absl::Span<const std::string> cotangents) const try {
   if (cotangents.empty()) return Invalid("each result needs the name of its cotangent");
   return state_->Derived(
       {{arguments.begin(), arguments.end()}, {cotangents.begin(), cotangents.end()}});
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Explanation> Function::Explain(Arguments arguments) const {
+absl::StatusOr<Explanation> Function::Explain(Arguments arguments) const try {
   jit::MatchedArguments matched(state_->signature);
   TW_RETURN_IF_ERROR(matched.Match(*state_->program, arguments));
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Specialisation> code,
                       jit::Specialise(*state_->program, matched.Types(), matched.device(),
                                       state_->options, jit::Goal::kPlan));
   return jit::Describe(*code, state_->options);
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const {
+absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const try {
   // The first call compiles, and touches the memory that the timed one will reuse.
   TW_RETURN_IF_ERROR(Run(arguments).status());
   jit::MatchedArguments matched(state_->signature);
@@ -144,13 +161,18 @@ absl::StatusOr<ProfileReport> Function::Profile(Arguments arguments) const {
   TW_RETURN_IF_ERROR(RunWhole(*code, matched, {.made = absl::MakeSpan(results)}, &profiler));
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return report;
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Function> Compile(std::string_view source, const CompileOptions& options) {
+absl::StatusOr<Function> Compile(std::string_view source, const CompileOptions& options) try {
+  TW_RETURN_IF_ERROR(jit::CheckRoomToCompile());
   TW_RETURN_IF_ERROR(jit::BackendOf(options.device.value_or(Device())).Check(options));
   TW_ASSIGN_OR_RETURN(ops::Program program, ops::ParseProgram(source));
   return Function(std::make_shared<Function::State>(
       std::make_shared<ops::Program>(std::move(program)), options, std::vector<Snapshot>()));
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 }  // namespace tensorwise

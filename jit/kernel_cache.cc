@@ -53,7 +53,7 @@ CodeOrError FindCode(const std::string& key, bool use_disk,
   static MemoryCache& memory = *new MemoryCache;
   if (std::shared_ptr<const LoadedCode> code = memory.Find(key)) return code;
 
-  const DiskCache disk(use_disk ? DiskCache::DefaultFolder() : "");
+  const DiskCache disk = use_disk ? DiskCache::DefaultFor(key) : DiskCache("");
   CodeOrError code;
   if (const std::optional<std::string> object = disk.Read(key)) code = load(*object);
   if (code.ok()) {

@@ -86,7 +86,13 @@ absl::Status RunOnce(const Specialisation& code, Batch& batch, const Results& re
   return before.at_fault < 0 ? status : FirstFault(code, before, earlier);
 }
 
+// Never destroyed, since calls from static destructors may need it.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const absl::Status& kExhausted = *new absl::Status(absl::ResourceExhaustedError("out of memory"));
+
 }  // namespace
+
+absl::Status Exhausted() { return kExhausted; }
 
 absl::Status RunPasses(const Specialisation& code, Batch& batch, const Results& results,
                        Profiler* profiler) {

@@ -11,4 +11,7 @@ namespace tensorwise::jit {
 absl::Status RunPasses(const Specialisation& code, Batch& batch, const Results& results,
                        Profiler* profiler = nullptr);
 
+// What a public function gives in place of std::bad_alloc. It allocates nothing.
+absl::Status Exhausted();
+
 }  // namespace tensorwise::jit

@@ -1,10 +1,13 @@
 #include "tensorwise/jit/specialisation.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "tensorwise/jit/plan/passes.h"
 #include "tensorwise/nested/fork.h"
+#include "tensorwise/nested/memory.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit {
@@ -45,9 +48,23 @@ bool MayHideFaults(const ops::Graph& graph) {
 
 }  // namespace
 
+absl::Status CheckRoomToCompile() {
+  constexpr size_t kRoom = size_t{128} << 20;
+  auto has_room = [] {
+    void* room = mmap(nullptr, kRoom, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room != MAP_FAILED && munmap(room, kRoom) == 0;
+  };
+  if (has_room()) return absl::OkStatus();
+  ReleasePooledMemory();
+  if (has_room()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      fmt::format("out of memory: compiling needs {} MiB to spare", kRoom >> 20));
+}
+
 absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
     const ops::Program& program, std::vector<ops::Input> inputs, Device device,
     const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit) {
+  TW_RETURN_IF_ERROR(CheckRoomToCompile());
   // The compilers have locks of their own.
   const NoFork no_fork;
   const Backend& backend = BackendOf(device);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "tensorwise/jit/backend.h"
 #include "tensorwise/jit/options.h"
@@ -23,7 +23,7 @@ enum class Use : uint8_t { kNothing, kLengths, kValues };
 // The temporaries that are the same in every call, once a call has made them.
 struct Constants {
   Mutex mutex;
-  absl::flat_hash_map<ArrayId, Tensor> arrays;
+  std::map<ArrayId, Tensor> arrays;
 };
 
 // See plan/passes.h.
@@ -55,5 +55,9 @@ enum class Goal : uint8_t { kPlan, kExecutable };
 absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
     const ops::Program& program, std::vector<ops::Input> inputs, Device device,
     const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit = {});
+
+// Neither LLVM nor Abseil's tables survive a failed allocation. So nothing is parsed or compiled
+// unless there is room for far more than the usual program takes.
+absl::Status CheckRoomToCompile();
 
 }  // namespace tensorwise::jit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <new>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -186,7 +187,7 @@ class Stream::Setting {
 Stream::Stream(std::shared_ptr<const Setting> setting, std::shared_ptr<const Progress> progress)
     : setting_(std::move(setting)), progress_(std::move(progress)) {}
 
-absl::StatusOr<Stream> Stream::Open(const Function& function, Arguments like) {
+absl::StatusOr<Stream> Stream::Open(const Function& function, Arguments like) try {
   jit::MatchedArguments matched(function.state_->signature);
   TW_RETURN_IF_ERROR(matched.Match(*function.state_->program, like));
   TW_RETURN_IF_ERROR(CheckAllNested(like));
@@ -196,13 +197,15 @@ absl::StatusOr<Stream> Stream::Open(const Function& function, Arguments like) {
   setting->device = matched.device();
   TW_ASSIGN_OR_RETURN(setting->first_pass, setting->CodeFor(Cut::kBatch, {}));
   return Stream(std::move(setting), std::make_shared<Progress>());
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 int Stream::passes() const { return setting_->first_pass->step.passes; }
 
 const std::vector<bool>& Stream::per_member() const { return setting_->first_pass->per_member; }
 
-absl::StatusOr<Stream::Results> Stream::Add(Arguments batch) {
+absl::StatusOr<Stream::Results> Stream::Add(Arguments batch) try {
   if (progress_->pass == passes()) return Invalid("the stream's last pass has ended");
   int64_t at_fault = -1;
   absl::StatusOr<Setting::Outcome> ran = setting_->Run(Cut::kBatch, *progress_, batch, &at_fault);
@@ -229,9 +232,11 @@ absl::StatusOr<Stream::Results> Stream::Add(Arguments batch) {
   TW_RETURN_IF_ERROR(setting_->Extend(next, std::move(parts), next.end + outcome.members));
   progress_ = std::make_shared<Progress>(std::move(next));
   return results;
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::Status Stream::EndPass() {
+absl::Status Stream::EndPass() try {
   // With no batch, each total is what it is for no members.
   Stream ended = *this;
   if (progress_->parts.empty()) TW_RETURN_IF_ERROR(ended.Add(setting_->like).status());
@@ -248,9 +253,11 @@ absl::Status Stream::EndPass() {
   }
   progress_ = std::make_shared<Progress>(std::move(next));
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Stream::Results> Stream::Finish() const {
+absl::StatusOr<Stream::Results> Stream::Finish() const try {
   if (progress_->pass < passes()) {
     return Invalid("only {} of the stream's {} passes have ended", progress_->pass, passes());
   }
@@ -262,18 +269,22 @@ absl::StatusOr<Stream::Results> Stream::Finish() const {
     if (!per_member()[i]) results[i] = *std::move(*output++);
   }
   return results;
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::StatusOr<Stream> Stream::Fork(int64_t first_member) const {
+absl::StatusOr<Stream> Stream::Fork(int64_t first_member) const try {
   if (first_member < 0 || first_member > Part::kNobody / 2) {
     return Invalid("a fork cannot start at member {}", first_member);
   }
   return Stream(setting_,
                 std::make_shared<Progress>(Progress{progress_->pass, first_member, first_member,
                                                     progress_->members, progress_->known}));
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
-absl::Status Stream::Merge(const Stream& later) {
+absl::Status Stream::Merge(const Stream& later) try {
   const Progress& other = *later.progress_;
   if (later.setting_->first_pass != setting_->first_pass || other.pass != progress_->pass) {
     return Invalid("only forks of one pass of one stream can be merged");
@@ -286,6 +297,8 @@ absl::Status Stream::Merge(const Stream& later) {
   TW_RETURN_IF_ERROR(setting_->Extend(next, other.parts, other.end));
   progress_ = std::make_shared<Progress>(std::move(next));
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 // "counts" is the four counts of Progress, then each part's first member.
@@ -302,7 +315,7 @@ Stream::Saved Stream::Save() const {
   return saved;
 }
 
-absl::Status Stream::Restore(const Saved& saved) {
+absl::Status Stream::Restore(const Saved& saved) try {
   absl::Status foreign = Invalid("this is not what the same stream saved");
   if (!saved.contains("counts")) return foreign;
   const absl::Span<const int64_t> counts = saved.at("counts").elements<int64_t>();
@@ -329,6 +342,8 @@ absl::Status Stream::Restore(const Saved& saved) {
   }
   progress_ = std::make_shared<Progress>(std::move(next));
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 }  // namespace tensorwise

@@ -18,7 +18,10 @@ set(sources
   bindings/tensor.cc)
 nanobind_add_module(tensorwise_python NB_SUPPRESS_WARNINGS ${sources})
 tensorwise_configure(tensorwise_python)
-target_link_libraries(tensorwise_python PRIVATE absl::cord)
+target_link_libraries(tensorwise_python PRIVATE absl::cord ${TENSORWISE_PARTS} tensorwise_cpu)
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit__core; local: *; };\n")
+target_link_options(tensorwise_python PRIVATE LINKER:--as-needed LINKER:--gc-sections
+                    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 if(TARGET nanobind-static)
   set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
@@ -28,7 +31,6 @@ set_target_properties(tensorwise_python PROPERTIES OUTPUT_NAME _core)
 if(TENSORWISE_BUILD_WHEEL)
   include(${PROJECT_SOURCE_DIR}/cmake/Wheel.cmake)
 else()
-  target_link_libraries(tensorwise_python PRIVATE tensorwise)
   # Beside the package's source, so that PYTHONPATH=python finds both.
   set_target_properties(tensorwise_python PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tensorwise)

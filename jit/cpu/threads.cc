@@ -87,10 +87,13 @@ void jit::cpu::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int64_
   auto run = [&] {
     // A context of its own, so that cancelling the caller's loop cannot leave results half written.
     tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(
-        tbb::blocked_range<int64_t>(0, count),
-        [&](const tbb::blocked_range<int64_t>& range) { body(range.begin(), range.end()); },
-        context);
+    // While it waits, this thread must not take up another turn of the caller's loop.
+    tbb::this_task_arena::isolate([&] {
+      tbb::parallel_for(
+          tbb::blocked_range<int64_t>(0, count),
+          [&](const tbb::blocked_range<int64_t>& range) { body(range.begin(), range.end()); },
+          context);
+    });
   };
   const std::shared_ptr<Arena> chosen = Setting::Get().arena();
   chosen ? chosen->arena.execute(run) : run();

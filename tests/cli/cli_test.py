@@ -289,7 +289,7 @@ class CommandLineTest(unittest.TestCase):
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(check, range(4)))
-        (entry,) = cache.iterdir()
+        (entry,) = cache.glob("*/*")
         whole, inode = entry.read_bytes(), entry.stat().st_ino
         check()
         self.assertEqual(entry.stat().st_ino, inode, "a hit writes no new file")

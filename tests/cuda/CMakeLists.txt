@@ -1,6 +1,6 @@
 add_subdirectory(emulator)
 
-set(libraries tensorwise tensorwise_harness tensorwise_interpreter ${CMAKE_DL_LIBS})
+set(libraries tensorwise_internal tensorwise_harness tensorwise_interpreter ${CMAKE_DL_LIBS})
 foreach(test gpu_test gpu_routine_test emulated_test)
   tensorwise_test(${test} MANUAL SOURCES ${test}.cc LIBRARIES ${libraries})
   target_include_directories(${test} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

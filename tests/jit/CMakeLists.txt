@@ -1,6 +1,6 @@
 add_library(tensorwise_harness OBJECT harness.cc)
 tensorwise_configure(tensorwise_harness)
-set(libraries tensorwise tensorwise_harness tensorwise_interpreter)
+set(libraries tensorwise_internal tensorwise_harness tensorwise_interpreter)
 
 tensorwise_test(function_test SOURCES cache_test.cc function_test.cc LIBRARIES ${libraries})
 tensorwise_test(op_table_test SOURCES op_table_test.cc LIBRARIES ${libraries})

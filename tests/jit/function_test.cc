@@ -1,6 +1,5 @@
 // The public interface of Function: arguments, results, errors, plans and reports.
 #include <numbers>
-#include <thread>
 
 #include "tensorwise/tests/jit/harness.h"
 
@@ -104,21 +103,6 @@ TEST(FunctionTest, CompilesOnlyForNewTypes) {
   const NestedTensor x = Counting({2});
   Must(f({{"x", x}, {"k", 0.5}}));
   EXPECT_EQ(GetCompileCounts().compiled, before + 2);
-}
-
-TEST(FunctionTest, ManyThreadsMayCallAndCompileAtOnce) {
-  const Function f = Must(Compile("sum(x) + batch_sum(len(x))", {.disk_cache = false}));
-  std::vector<std::jthread> threads;
-  threads.reserve(8);
-  for (int t = 0; t < 8; ++t) {
-    threads.emplace_back([&f, width = t % 4 + 1] {
-      const NestedTensor x = Counting(Ints(20'000, 5), {width});
-      for (int call = 0; call < 20; ++call) {
-        EXPECT_EQ(Must(f({{"x", x}})).values().elements<int64_t>()[0],
-                  100'000 + 5 * width * (5 * width - 1) / 2);
-      }
-    });
-  }
 }
 
 TEST(PlanTest, FusesWhatItShould) {

@@ -1,9 +1,11 @@
 add_test(NAME include_check_test
          COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_includes_test.py)
 
-if(NOT TARGET tensorwise)
-  return()
-endif()
+add_test(NAME exports_test
+         COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.py ${CMAKE_NM}
+                 $<TARGET_FILE:tensorwise> $<TARGET_FILE:tensorwise_internal>
+                 ${TENSORWISE_PUBLIC_HEADERS}
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 tensorwise_configure(mse_example)
 set(losses "\\[2(\\.0)?, 9(\\.0)?, 1(\\.0)?\\]")

@@ -9,7 +9,7 @@ from pathlib import Path
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts/check-includes"
 
 TREE = {
-    "cmake/Install.cmake": "set(TENSORWISE_PUBLIC_HEADERS\n    nested/tensor.h)",
+    "cmake/Library.cmake": "set(TENSORWISE_PUBLIC_HEADERS\n    nested/tensor.h)",
     "nested/tensor.h": "// A tensor.\n#pragma once",
     "nested/status.h": "// Errors. Not\n// installed.\n#pragma once",
     "jit/tensorwise.h": '#include "tensorwise/nested/tensor.h"',
@@ -40,8 +40,8 @@ INCLUDES = [
 
 # A file, its text, and the objection.
 LISTINGS = [
-    ("nested/value.h", "// A value.", "list it in cmake/Install.cmake"),
-    ("nested/tensor.h", "// Not installed.", "cmake/Install.cmake lists it"),
+    ("nested/value.h", "// A value.", "list it in cmake/Library.cmake"),
+    ("nested/tensor.h", "// Not installed.", "cmake/Library.cmake lists it"),
     ("jit/tensorwise.h", "", "does not include tensorwise/nested/tensor.h"),
 ]
 

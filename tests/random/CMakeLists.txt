@@ -1,6 +1,6 @@
 add_library(tensorwise_hostile OBJECT hostile_data.cc hostile_program.cc)
 tensorwise_configure(tensorwise_hostile)
-set(libraries tensorwise tensorwise_harness tensorwise_hostile tensorwise_interpreter)
+set(libraries tensorwise_internal tensorwise_harness tensorwise_hostile tensorwise_interpreter)
 
 tensorwise_test(random_test SOURCES bounded_program.cc bounded_test.cc hostile_test.cc
                 LIBRARIES ${libraries})

@@ -1,0 +1,47 @@
+# Makes a shared library export what the public headers declare, and nothing else.
+#
+# The linker gets a pattern of mangled names for each function in a header, alone and as a member of
+# each class that the header defines. So a class that is only named there, such as a `State`, stays
+# hidden. tests/package/exports_test.py checks the outcome.
+
+function(tensorwise_mangle names)
+  set(mangled "")
+  foreach(name ${${names}})
+    string(LENGTH ${name} length)
+    list(APPEND mangled ${length}${name})
+  endforeach()
+  list(REMOVE_DUPLICATES mangled)
+  set(${names} ${mangled} PARENT_SCOPE)
+endfunction()
+
+function(tensorwise_export_only target)
+  set(patterns "")
+  foreach(header ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+    file(READ ${header} text)
+    string(REGEX REPLACE "//[^\n]*" "" text "${text}")
+    string(REGEX MATCH "\nnamespace ([a-z:]+) {" _ "${text}")
+    string(REPLACE "::" ";" scope "${CMAKE_MATCH_1}")
+    string(REGEX MATCHALL "\n(class|struct) [A-Za-z0-9]+ [:{]" classes "${text}")
+    list(TRANSFORM classes REPLACE "^\n[a-z]+ ([A-Za-z0-9]+) .$" "\\1")
+    string(REGEX MATCHALL "[A-Za-z_][A-Za-z0-9_]*\\(" functions "${text}")
+    list(TRANSFORM functions REPLACE "\\($" "")
+    foreach(names scope classes functions)
+      tensorwise_mangle(${names})
+    endforeach()
+    list(JOIN scope "" scope)
+    foreach(function ${functions})
+      string(APPEND patterns "    _ZN${scope}${function}[BEI]*;\n")
+    endforeach()
+    foreach(class ${classes})
+      # The last stands for constructors, destructors and operators, and `K` for `const`.
+      foreach(member ${functions} "[CDa-z]")
+        string(APPEND patterns "    _ZN${scope}${class}${member}*; _ZNK${scope}${class}${member}*;\n")
+      endforeach()
+    endforeach()
+  endforeach()
+  set(map ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${map} CONTENT "{\n  global:\n${patterns}  local: *;\n};\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${map})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${map})
+endfunction()
