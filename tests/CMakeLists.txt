@@ -11,6 +11,7 @@ if(TENSORWISE_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
 add_subdirectory(cli)
+add_subdirectory(docs)
 add_subdirectory(package)
 add_subdirectory(python)
 

@@ -9,9 +9,6 @@ if(TARGET tensorwise_cli)
                      $<TARGET_FILE:tensorwise_cli>
                      ${CMAKE_CURRENT_SOURCE_DIR}/conformance/${cases}.jsonl)
   endforeach()
-  add_test(NAME cookbook_test
-           COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/cookbook_test.py
-                   $<TARGET_FILE:tensorwise_cli> ${PROJECT_SOURCE_DIR}/docs/cookbook.md)
   add_test(NAME adl_test
            COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/adl_test.py
                    $<TARGET_FILE:tensorwise_cli> "${TENSORWISE_BENCH_EVENTS}")

@@ -12,11 +12,6 @@ set(losses "\\[2(\\.0)?, 9(\\.0)?, 1(\\.0)?\\]")
 add_test(NAME example_test COMMAND mse_example)
 set_tests_properties(example_test PROPERTIES PASS_REGULAR_EXPRESSION "^${losses}\n$")
 
-add_test(NAME readme_test
-         COMMAND Python3::Interpreter -c
-                 "import sys; sys.exit(open('examples/mse.cc').read() not in open('README.md').read())"
-         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-
 add_test(NAME install_test
          COMMAND ${CMAKE_COMMAND}
                  -DBUILD=${PROJECT_BINARY_DIR}

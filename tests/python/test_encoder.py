@@ -1,4 +1,4 @@
-"""Encoders against transformers, which is slow to import and so is used by no other file.
+"""Encoders against transformers.
 
 TENSORWISE_TEST_MODELS=1 also checks models of full size, and downloads two of them.
 """

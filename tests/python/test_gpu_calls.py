@@ -13,11 +13,8 @@ CENTRE = "x - batch_mean(sum(x)), batch_max(sum(x) + member_index())"
 
 
 @pytest.fixture(scope="module")
-def x():
-    try:
-        return X.to("cuda")
-    except RuntimeError as error:
-        pytest.skip(str(error))
+def x(gpu):
+    return X.to("cuda")
 
 
 def listed(results):

@@ -1,7 +1,6 @@
 """The streams that DLPack is given in Python. tests/cuda has what then waits for what."""
 
 import contextlib
-import ctypes
 import sys
 from types import SimpleNamespace
 
@@ -12,21 +11,8 @@ import tensorwise as tw
 
 
 @pytest.fixture(scope="module")
-def x():
-    try:
-        return tw.to_device(np.arange(4.0), "cuda")
-    except RuntimeError as error:
-        pytest.skip(str(error))
-
-
-@pytest.fixture(scope="module")
-def stream(x):
-    driver, context, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
-    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    assert driver.cuCtxPushCurrent_v2(context) == 0
-    assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
-    assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
-    return handle.value
+def x(gpu):
+    return tw.to_device(np.arange(4.0), "cuda")
 
 
 class Producer:

@@ -3,16 +3,10 @@
 import pytest
 import random_gradients
 
-import tensorwise as tw
-
 # Autograd looks for GPUs, and PyTorch refuses the emulator.
 pytestmark = pytest.mark.filterwarnings("ignore:CUDA initialization")
 
 
 @pytest.mark.parametrize("seed", range(1, 5))
-def test_random_programs_agree_with_autograd(seed):
-    try:
-        tw.synchronize()
-    except RuntimeError as error:
-        pytest.skip(str(error))
+def test_random_programs_agree_with_autograd(gpu, seed):
     random_gradients.check(seed, "cuda")

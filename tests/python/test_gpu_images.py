@@ -3,15 +3,7 @@
 import images
 import pytest
 
-import tensorwise as tw
-
-
-@pytest.fixture(autouse=True)
-def gpu():
-    try:
-        tw.synchronize()
-    except RuntimeError as error:
-        pytest.skip(str(error))
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 @pytest.mark.parametrize(

@@ -1,50 +1,17 @@
 """Models and layers agree between the CPU and a GPU."""
 
-import json
-
 import low_bit
 import numpy as np
 import pytest
+from bert import write_bert
 
 import tensorwise as tw
 
-WIDTH, INNER = 8, 12
-SIZES = dict(hidden_size=WIDTH, num_hidden_layers=1, num_attention_heads=2, intermediate_size=INNER)
-
-
-@pytest.fixture(autouse=True)
-def needs_gpu():
-    try:
-        tw.synchronize("cuda")
-    except RuntimeError as error:
-        pytest.skip(str(error))
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def write_bert(folder):
-    layer = "encoder.layer.0."
-    squares = ["self.query", "self.key", "self.value", "output.dense"]
-    modules = {f"{layer}attention.{name}": (WIDTH, WIDTH) for name in squares} | {
-        f"{layer}attention.output.LayerNorm": (WIDTH,),
-        f"{layer}intermediate.dense": (INNER, WIDTH),
-        f"{layer}output.dense": (WIDTH, INNER),
-        f"{layer}output.LayerNorm": (WIDTH,),
-        "embeddings.word_embeddings": (30, WIDTH),
-        "embeddings.position_embeddings": (20, WIDTH),
-        "embeddings.token_type_embeddings": (2, WIDTH),
-        "embeddings.LayerNorm": (WIDTH,),
-        "pooler.dense": (WIDTH, WIDTH),
-    }
-    random, tensors = np.random.default_rng(0), {}
-    for name, shape in modules.items():
-        tensors[f"{name}.weight"] = random.normal(0, 0.5, shape)
-        tensors[f"{name}.bias"] = random.normal(0, 0.5, shape[0])
-    tw.save(folder / "model.safetensors", tensors)
-    config = SIZES | dict(model_type="bert", vocab_size=30, max_position_embeddings=20)
-    (folder / "config.json").write_text(json.dumps(config))
 
 
 def test_an_encoder(tmp_path):
