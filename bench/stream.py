@@ -8,7 +8,6 @@ them. Each way runs in a new process, which reports its time, reading included, 
 import argparse
 import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from comparison import environment, results
+from comparison.memory import megabytes
 
 ROW_GROUP = 100_000
 
@@ -58,11 +58,10 @@ def on_dask(program: str, path: Path) -> tuple[Any, float]:
         return dask.compute(tw.dask.apply(program, path))[0], time.perf_counter() - begun
 
 
-def observe(way: Callable[[str, Path], Any], program: str, path: Path) -> tuple[Any, float, int]:
+def observe(way: Callable[[str, Path], Any], program: str, path: Path) -> tuple[Any, float, float]:
     counts, seconds = way(program, path)
     # Unlike getrusage's, this peak is not inherited from the parent.
-    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return listed(counts), seconds, int(peak[0]) * 1024
+    return listed(counts), seconds, megabytes("VmHWM")
 
 
 def write_repeated(table: Any, times: int, path: Path) -> None:
@@ -97,7 +96,7 @@ def main() -> int:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                     counts, seconds, peak = process.submit(observe, way, program, path).result()
                 right = counts == [[times * count for count in each] for each in once]
-                memory = "-" if way is on_dask else f"{peak / 1e6:,.0f} MB"
+                memory = "-" if way is on_dask else f"{peak:,.0f} MB"
                 shown = results.format_seconds(seconds), memory, "right" if right else "WRONG"
                 cells.append([f"{times * len(table):,}", way.__name__, *shown])
     print(results.markdown(cells))

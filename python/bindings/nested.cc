@@ -22,6 +22,12 @@ std::optional<NestedTensor> FromArrays(const nb::list& arrays,
   return Unlocked([&] { return NestedTensor::FromList(members, ragged); });
 }
 
+Tensor PaddedWith(const NestedTensor& self, nb::handle fill) {
+  const std::optional<Number> number = NumberOf(fill);
+  if (!number) throw nb::type_error("the fill must be a number");
+  return Unlocked([&] { return self.ToPadded(*number); });
+}
+
 void BindAxis(nb::module_& module) {
   nb::class_<RaggedAxis>(module, "Axis")
       .def_static("from_offsets",
@@ -129,12 +135,7 @@ void BindNested(nb::module_& module) {
            [](Self self, const std::string& name) {
              return Unlocked([&, device = DeviceNamed(name)] { return self.To(device); });
            })
-      .def("to_padded",
-           [](Self self, nb::handle fill) {
-             const std::optional<Number> number = NumberOf(fill);
-             if (!number) throw nb::type_error("the fill must be a number");
-             return Unlocked([&] { return self.ToPadded(*number); });
-           })
+      .def("to_padded", PaddedWith, nb::arg().none())
       .def("__str__", [](Self self) { return ToString(self); });
 }
 

@@ -90,7 +90,7 @@ std::optional<Tensor> BorrowNumpy(nb::handle object) {
 void BindTensor(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {}};
   nb::class_<Tensor>(module, "Tensor", nb::type_slots(slots))
-      .def_static("borrow", BorrowBuffer)
+      .def_static("borrow", BorrowBuffer, nb::arg().none())
       .def_prop_ro("dtype", [](const Tensor& self) { return ToString(self.dtype()); })
       .def_prop_ro("device", [](const Tensor& self) { return self.device().name(); })
       .def_prop_ro(

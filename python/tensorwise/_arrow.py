@@ -65,7 +65,7 @@ def from_arrow(
     A null is an error, unless `null_lists="empty"` takes a null list as an empty one, or `fill`
     stands for a null value.
     """
-    return NestedTensor(_import(lists, _options(null_lists, fill)).get(""))
+    return NestedTensor(_import(lists, arrow_options(null_lists, fill)).get(""))
 
 
 def columns(
@@ -85,7 +85,7 @@ def load(
 ) -> Columns:
     """All of `source`, whose rows errors number from `first_row`. Data that has no fields is one
     column, named ""."""
-    options = _options(null_lists, fill, first_row)
+    options = arrow_options(null_lists, fill, first_row)
     if is_instance(source, "pandas", "DataFrame"):
         return _by_field(list(_frame_fields(source)), options, len(source), first_row)
     if is_instance(source, "awkward", "Array") and source.fields:
@@ -105,7 +105,7 @@ def batches(
     if _is_pandas(source) or not hasattr(source, "__arrow_c_stream__"):
         yield load(source, null_lists=null_lists, fill=fill, first_row=first_row)
         return
-    reader = _core.ArrowReader.of(source, _options(null_lists, fill, first_row))
+    reader = _core.ArrowReader.of(source, arrow_options(null_lists, fill, first_row))
     try:
         yield _wrap(reader.next() or reader.empty())
         yield from map(_wrap, iter(reader.next, None))
@@ -118,7 +118,7 @@ def is_arrow(value: object) -> bool:
     return has_arrow(value) or is_instance(value, "awkward", "Array")
 
 
-def _options(
+def arrow_options(
     null_lists: NullLists = "error", fill: float | None = None, first_row: int = 0
 ) -> _core.ArrowOptions:
     if null_lists not in ("error", "empty"):
@@ -195,7 +195,7 @@ def _frame_fields(frame: Any) -> Iterator[_Field]:
     for label, series in frame.items():
         table = functools.partial(_frame_field, str(label), series)
         if hasattr(series.dtype, "pyarrow_dtype"):
-            yield from ((name, table) for name in _import(table(), _options()).names)
+            yield from ((name, table) for name in _import(table(), arrow_options()).names)
         else:
             yield str(label), table
 

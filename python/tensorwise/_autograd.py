@@ -16,7 +16,7 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from . import _core, _dlpack, _torch
-from ._convert import blaming
+from ._checks import blaming
 from ._function import derived
 from ._tensor import Tensor
 
@@ -122,8 +122,14 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
         gradients: dict[str, Any] = {}
         if wanted and given:
             backward = call.backward(wanted, [each is not None for each in cotangents])
-            gradients.update(zip(wanted, backward([*context.saved_tensors, *given]), strict=True))
+            # Recording costs more than a small call, and only a further derivative needs it.
+            run = backward if torch.is_grad_enabled() or _is_forward_mode() else backward.run
+            gradients.update(zip(wanted, run([*context.saved_tensors, *given]), strict=True))
         return None, *map(gradients.get, call.layouts)
+
+
+def _is_forward_mode() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0)
 
 
 def give(array: _core.Tensor, stream: int | None = None) -> Any:
@@ -138,7 +144,8 @@ def give(array: _core.Tensor, stream: int | None = None) -> Any:
 def _take(tensor: Any) -> _core.Tensor:
     if tensor.is_cpu:
         try:
-            if (borrowed := _core.Tensor.borrow(tensor.numpy())) is not None:
+            # The cotangent of a sum, above all, is strided.
+            if (borrowed := _core.Tensor.borrow(tensor.contiguous().numpy())) is not None:
                 return borrowed
         except (TypeError, RuntimeError):
             pass

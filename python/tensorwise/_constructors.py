@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _core, _torch
-from ._convert import blaming, foreign_nested
+from . import _checks, _core, _torch
+from ._convert import foreign_nested
 from ._function import eval
 from ._nested import NestedTensor
-from ._tensor import to_integers, to_tensor
+from ._tensor import dtype_name, to_integers, to_tensor
 
 
 def nested(
@@ -35,11 +35,11 @@ def nested(
     if made is None or ragged is not None:
         groups = [] if made is None else made.groups
         items = list(members if made is None else NestedTensor(made))
-        axes = [ragged] if isinstance(ragged, int) else None if ragged is None else list(ragged)
+        axes = _checks.ragged_axes(ragged)
         made = _pack_arrays(items, axes) if dtype is None else None
         made = made or _core.Nested.from_list(_to_members(items, dtype), axes)
         made = made.with_groups(groups) if groups else made
-    if dtype is None or made.values.dtype == (name := _dtype_name(dtype)):
+    if dtype is None or made.values.dtype == (name := dtype_name(dtype)):
         return NestedTensor(made)
     cast: NestedTensor = eval(f"x.astype({name})", x=made)
     return cast
@@ -61,6 +61,8 @@ def from_lengths(values: object, lengths: object) -> NestedTensor:
 def from_group_ids(values: object, ids: object, members: int | None = None) -> NestedTensor:
     """Row r of `values`, not copied, is in member `ids[r]`. The ids are sorted, and `members`
     defaults to the last plus 1."""
+    if members is not None:
+        members = _checks.integer("members", members, bits=64)
     return NestedTensor(
         _core.Nested.from_group_ids(to_tensor(values), to_integers(ids, "ids"), members)
     )
@@ -79,8 +81,9 @@ def from_padded(padded: object, lengths: object) -> NestedTensor:
 
 
 def from_torch(tensor: object) -> NestedTensor:
-    """A nested tensor of PyTorch's. A jagged one's values are not copied if they are packed and its
-    ragged axis is the first; its offsets always are."""
+    """A nested tensor of PyTorch's, or a `Packed` or a `Stacked` of `tw.torch`. A jagged one's
+    values are not copied if they are packed and its ragged axis is the first; its offsets always
+    are."""
     if not _torch.is_nested(tensor):
         raise TypeError(
             f"expected a nested torch.Tensor, not {'a dense ' * _torch.is_tensor(tensor)}"
@@ -91,16 +94,9 @@ def from_torch(tensor: object) -> NestedTensor:
 
 def from_parts(parts: Iterable[NestedTensor]) -> NestedTensor:
     """A copy of the members of all `parts`, in order."""
+    if isinstance(parts, NestedTensor):
+        raise TypeError("expected a list of nested tensors, not one")
     return NestedTensor(_core.Nested.concatenate([nested(part)._core for part in parts]))
-
-
-def _dtype_name(dtype: Any) -> str:
-    # PyTorch's print as "torch.float32".
-    text = str(dtype).removeprefix("torch.")
-    name = text if text == "bfloat16" else np.dtype(text if text != str(dtype) else dtype).name
-    if name != "bfloat16":
-        to_tensor(np.empty(0, name))
-    return name
 
 
 def _cast(tensor: _core.Tensor, dtype: str) -> _core.Tensor:
@@ -120,41 +116,56 @@ def _pack_arrays(items: list[Any], ragged: list[int] | None) -> _core.Nested | N
 
 
 def _to_members(items: list[Any], dtype: DTypeLike | None) -> list[_core.Tensor]:
-    """Python's own values have no dtype, and `[]` no inner extents: they take the others'."""
     tensors: list[_core.Tensor] = []
     plain: dict[int, NDArray[Any]] = {}
-    wanted = None if dtype is None or _dtype_name(dtype) == "bfloat16" else _dtype_name(dtype)
+    wanted = None if dtype is None or dtype_name(dtype) == "bfloat16" else dtype_name(dtype)
     try:
         for member, item in enumerate(items):
             if isinstance(item, list | tuple | range) or type(item) in (bool, int, float):
                 item = plain[member] = np.asarray(item, wanted)
             tensors.append(to_tensor(item))
     except (TypeError, ValueError, OverflowError) as error:
-        raise blaming(f"member {len(tensors)}", error) from None
+        raise _checks.blaming(f"member {len(tensors)}", error) from None
     if wanted is not None and len({tensor.dtype for tensor in tensors}) > 1:
         tensors = [_cast(tensor, wanted) for tensor in tensors]
-    if not plain:
-        return tensors
+    if plain:
+        _conform(tensors, plain, items, wanted)
+    return tensors
 
+
+def _conform(
+    tensors: list[_core.Tensor],
+    plain: dict[int, NDArray[Any]],
+    items: list[Any],
+    wanted: str | None,
+) -> None:
+    """Python's own values have no dtype, and `[]` no inner extents: they take the others'. `plain`
+    has those members, as NumPy read them."""
     empty = {member for member, array in plain.items() if array.shape == (0,)}
-    others = [tensor for member, tensor in enumerate(tensors) if member not in empty]
     typed = next((t.dtype for member, t in enumerate(tensors) if member not in plain), None)
     found = {array.dtype for member, array in plain.items() if member not in empty}
-    common = np.result_type(*found) if found else np.dtype(wanted)
-    if typed not in (None, "bfloat16") and (not found or np.can_cast(common, typed, "same_kind")):
-        common = np.dtype(typed)
+    common = _common_dtype(found, typed, wanted)
+    others = [tensor for member, tensor in enumerate(tensors) if member not in empty]
     inner = [set(extents) for extents in zip(*(t.shape[1:] for t in others), strict=False)]
     nothing = [0, *(extents.pop() if len(extents) == 1 else 0 for extents in inner)]
-    half = typed == "bfloat16"
-    if {np.dtype(np.int64), np.dtype(np.uint64)} == found:
-        common = np.dtype(np.uint64)
     for member, array in plain.items():
-        if member in empty:
-            tensors[member] = to_tensor(np.empty(nothing, np.uint16 if half else common))
-            tensors[member] = tensors[member].view("bfloat16") if half else tensors[member]
+        if member in empty and typed == "bfloat16":
+            tensors[member] = to_tensor(np.empty(nothing, np.uint16)).view(typed)
+        elif member in empty:
+            tensors[member] = to_tensor(np.empty(nothing, common))
         elif array.dtype != common:
-            try:
-                tensors[member] = to_tensor(np.asarray(items[member], common))
-            except OverflowError as error:
-                raise blaming(f"member {member}", error) from None
-    return tensors
+            cast = _checks.converted(f"member {member}", np.asarray, items[member], common)
+            tensors[member] = to_tensor(cast)
+
+
+def _common_dtype(
+    found: set[np.dtype[Any]], typed: str | None, wanted: str | None
+) -> np.dtype[Any]:
+    """For Python's values, in which NumPy has `found` these, beside arrays of the dtype `typed`."""
+    # NumPy would promote those to float64.
+    if found == {np.dtype(np.int64), np.dtype(np.uint64)}:
+        return np.dtype(np.uint64)
+    common = np.result_type(*found) if found else np.dtype(wanted)
+    if typed not in (None, "bfloat16") and (not found or np.can_cast(common, typed, "same_kind")):
+        return np.dtype(typed)
+    return common

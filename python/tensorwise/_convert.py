@@ -65,9 +65,3 @@ def to_value(value: object) -> _core.Nested | _core.Tensor:
 
 def to_result(value: _core.Nested | _core.Tensor) -> Any:
     return NestedTensor(value) if isinstance(value, _core.Nested) else to_array(value)
-
-
-def blaming(culprit: str, error: Exception) -> Exception:
-    """`error` again, as its plain built-in type, with `culprit` before its message."""
-    kind = next(k for k in (TypeError, OverflowError, ValueError) if isinstance(error, k))
-    return kind(f"{culprit}: {error}")

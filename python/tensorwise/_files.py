@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import DTypeLike
 
-from . import _core
-from ._constructors import _dtype_name
-from ._convert import as_columns, blaming, to_result, to_value
+from . import _checks, _core
+from ._checks import FilePath
+from ._convert import as_columns, to_result, to_value
+from ._tensor import dtype_name
 
-_Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-
-def save(path: _Path, value: object) -> None:
+def save(path: FilePath, value: object) -> None:
     """Writes a nested tensor, an array, or a dict or a table of them, as the extension says.
 
     Only .safetensors keeps everything. The file is replaced whole or not at all.
@@ -23,20 +22,15 @@ def save(path: _Path, value: object) -> None:
     columns = as_columns(value)
     if columns is None:
         return _core.save(os.fsencode(path), to_value(value))
-    named = {}
-    for name in columns:
-        if not isinstance(name, str):
-            raise TypeError(f"a name is a str, not {type(name).__name__}")
-        try:
-            name.encode()
-            named[name] = to_value(columns[name])
-        except (TypeError, ValueError, OverflowError) as error:
-            raise blaming(name, error) from None
+    named = {
+        name: _checks.converted(name, lambda key: to_value(columns[key]), name)
+        for name in _checks.names(columns)
+    }
     _core.save_named(os.fsencode(path), named)
 
 
 def load(
-    path: _Path,
+    path: FilePath,
     names: str | Iterable[str] | None = None,
     *,
     dtype: DTypeLike | None = None,
@@ -53,16 +47,19 @@ def load(
     Values from .safetensors are read-only views of the mapped file.
     """
     file = _core.DataFile.open(os.fsencode(path))
-    axes = [ragged] if isinstance(ragged, int) else None if ragged is None else list(ragged)
-    options = None if dtype is None else _dtype_name(dtype), axes, groups, nested
-    if isinstance(names, str):
-        return to_result(file.load([names], *options)[names])
+    options = (
+        None if dtype is None else dtype_name(dtype),
+        _checks.ragged_axes(ragged),
+        None if groups is None else _checks.integer("groups", groups),
+        None if nested is None else bool(nested),
+    )
     if names is None and not file.names:
         return to_result(file.load(None, *options))
-    loaded = file.load(file.names if names is None else list(names), *options)
-    return {name: to_result(value) for name, value in loaded.items()}
+    wanted = file.names if names is None else list(_checks.names(names))
+    loaded = {name: to_result(value) for name, value in file.load(wanted, *options).items()}
+    return loaded[names] if isinstance(names, str) else loaded
 
 
-def list_names(path: _Path) -> list[str]:
+def list_names(path: FilePath) -> list[str]:
     """The names of a file's values, without loading them. Empty if it has one, with no name."""
     return _core.DataFile.open(os.fsencode(path)).names

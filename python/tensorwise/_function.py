@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from . import _core
-from ._convert import CoreArgument, as_columns, blaming, opened, to_argument, to_result
+from . import _checks, _core
+from ._checks import choice, converted
+from ._convert import CoreArgument, as_columns, opened, to_argument, to_result
 from ._nested import NestedTensor
 from ._tensor import Tensor, through_dlpack
 
@@ -68,17 +68,17 @@ class Function:
     def grad(self, *names: str) -> Function:
         """The gradient of the sum of all elements of all results over all members. It has a result
         for each argument that is named, of that argument's type and shape."""
-        return self._with_core(derived(self._core, (_names(names), None, False)))
+        return self._with_core(derived(self._core, (_checks.names(names), None, False)))
 
     def value_and_grad(self, *names: str) -> Function:
         """This function's results and then those of `grad`, computed together."""
-        return self._with_core(derived(self._core, (_names(names), None, True)))
+        return self._with_core(derived(self._core, (_checks.names(names), None, True)))
 
     def vjp(self, *names: str, cotangents: str | Iterable[str]) -> Function:
         """As `grad`, but each result is first multiplied by a new last parameter, whose name is in
         `cotangents`. A result whose name is "" is left out, and need not be a float."""
-        given = _names([cotangents] if isinstance(cotangents, str) else cotangents)
-        return self._with_core(derived(self._core, (_names(names), given, False)))
+        given = _checks.names(cotangents)
+        return self._with_core(derived(self._core, (_checks.names(names), given, False)))
 
     def explain(self, /, *args: object, **kwargs: object) -> _core.Explanation:
         """How a call with such arguments would run. Runs nothing."""
@@ -108,13 +108,13 @@ class Function:
         self, args: tuple[object, ...], kwargs: Mapping[str, object]
     ) -> tuple[tuple[CoreArgument, ...], dict[str, CoreArgument]]:
         by_position: list[CoreArgument] = []
-        by_name = {name: _named_argument(name, value) for name, value in kwargs.items()}
+        by_name = {name: converted(name, to_argument, value) for name, value in kwargs.items()}
         tables = []
         for value in map(opened, args):
             if (table := as_columns(value)) is not None:
                 tables.append(table)
             else:
-                by_position.append(_named_argument(f"argument {len(by_position)}", value))
+                by_position.append(converted(f"argument {len(by_position)}", to_argument, value))
         if tables:
             self._bind_columns(tables, len(by_position), by_name)
         return tuple(by_position), by_name
@@ -128,7 +128,7 @@ class Function:
                 continue
             table = next((table for table in tables if name in table), None)
             if table is not None:
-                by_name[name] = _named_argument(name, table[name])
+                by_name[name] = converted(name, to_argument, table[name])
             elif name in required:
                 # Arguments that the program does not use only inform the error's suggestion.
                 by_name.update({key: 0 for t in tables for key in t if key not in required})
@@ -155,16 +155,10 @@ def compile(
         raise TypeError(
             f"a program is a str, not {type(program).__name__}; for a function, use tw.tensorwise"
         )
-    target = _choose("cpu_target", _core.CpuTarget, cpu_target)
+    target = choice("cpu_target", _core.CpuTarget, cpu_target)
     where = None if device is None else str(device)
-    options = target, bool(disk_cache), where, _choose("products", _core.Products, products)
+    options = target, bool(disk_cache), where, choice("products", _core.Products, products)
     return Function(_compile(program, options))
-
-
-def _choose(option: str, choices: type[enum.Enum], name: str) -> Any:
-    if name not in choices.__members__:
-        raise ValueError(f"{option} must be one of {', '.join(choices.__members__)}, not {name!r}")
-    return choices[name]
 
 
 def eval(program: str, /, *args: object, **kwargs: object) -> Any:
@@ -174,6 +168,7 @@ def eval(program: str, /, *args: object, **kwargs: object) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _compile(source: str, options: _Options) -> _core.Function:
+    converted("the program", source.encode)
     return _core.compile(source, *options)
 
 
@@ -185,25 +180,11 @@ def derived(function: _core.Function, derivative: _Derivative) -> _core.Function
     return known[derivative]
 
 
-def _names(names: Iterable[str]) -> tuple[str, ...]:
-    for name in (names := tuple(names)):
-        if not isinstance(name, str):
-            raise TypeError(f"expected the name of a parameter, not {type(name).__name__}")
-    return names
-
-
 def _restore_function(
     source: str, options: _Options, bound: dict[str, object], derivatives: list[_Derivative]
 ) -> Function:
     function = Function(functools.reduce(derived, derivatives, _compile(source, options)))
     return function.bind(**bound) if bound else function
-
-
-def _named_argument(name: str, value: object) -> CoreArgument:
-    try:
-        return to_argument(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise blaming(name, error) from None
 
 
 def _any_nested_column(table: Mapping[str, object]) -> dict[str, CoreArgument]:

@@ -1,11 +1,11 @@
 """What holds for the whole process."""
 
-from . import _core
+from . import _checks, _core
 
 
 def set_num_threads(threads: int) -> None:
     """Makes calls use this many threads, or all cores for 0. No result depends on it."""
-    _core.set_num_threads(threads)
+    _core.set_num_threads(_checks.integer("the number of threads", threads))
 
 
 def get_num_threads() -> int:

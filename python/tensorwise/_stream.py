@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _core, _sources
-from ._arrow import Columns, NullLists
+from . import _checks, _core, _sources
+from ._arrow import Columns, NullLists, arrow_options
 from ._convert import CoreArgument, to_result
 from ._function import Function, compile
 from ._nested import NestedTensor
@@ -39,7 +39,9 @@ class Job:
         device: object,
     ) -> Job:
         function = function if isinstance(function, Function) else compile(function)
-        if batch_rows < 1:
+        # Now, and not in the middle of a run.
+        arrow_options(null_lists, fill)
+        if (batch_rows := _checks.integer("batch_rows", batch_rows, bits=64)) < 1:
             raise ValueError(f"batch_rows must be at least 1, not {batch_rows}")
         core = function._core
         reading = Reading(
@@ -89,7 +91,9 @@ class Stream:
     Iterating gives each batch's per-member results, as a call would, with None for shared ones.
     """
 
-    def __init__(self, job: Job, source: object, progress: bool | None) -> None:
+    def __init__(self, job: Job, source: object, progress: bool | None = None) -> None:
+        if not isinstance(job, Job):
+            raise TypeError("make a Stream with tw.stream")
         self._job = job
         self._source = _sources.as_scan(source) or source
         self._progress = sys.stderr.isatty() if progress is None and sys.stderr else bool(progress)

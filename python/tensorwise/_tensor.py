@@ -80,13 +80,25 @@ class Tensor:
         return _restore_tensor, flatten(self._core)
 
 
-def to_device(array: object, device: object) -> Array:
-    """A dense array on "cpu", "cuda" or "cuda:N": a copy, unless it is there."""
+def to_device(array: Any, device: object) -> Array:
+    """An array or a `NestedTensor` on "cpu", "cuda" or "cuda:N": a copy, unless it is there."""
+    if _is_nested(array):
+        return array.to(device)
     return to_array(to_tensor(array).to(str(device)))
 
 
 def dtype_of(core: _core.Tensor) -> np.dtype[Any] | str:
     return core.dtype if core.dtype == "bfloat16" else np.dtype(core.dtype)
+
+
+def dtype_name(dtype: Any) -> str:
+    """Ours, for NumPy's or PyTorch's."""
+    # PyTorch's print as "torch.float32".
+    text = str(dtype).removeprefix("torch.")
+    name = text if text == "bfloat16" else np.dtype(text if text != str(dtype) else dtype).name
+    if name != "bfloat16":
+        to_tensor(np.empty(0, name))
+    return name
 
 
 def to_array(core: _core.Tensor) -> Array:
@@ -121,7 +133,11 @@ def has_arrow(value: object) -> bool:
     """Whether another library's object exports Arrow data."""
     kind = type(value)
     exports = hasattr(kind, "__arrow_c_array__") or hasattr(kind, "__arrow_c_stream__")
-    return exports and not isinstance(getattr(value, "_core", None), _core.Nested)
+    return exports and not _is_nested(value)
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(getattr(value, "_core", None), _core.Nested)
 
 
 def through_dlpack(value: object, *, must_share: bool = False) -> _core.Tensor | None:

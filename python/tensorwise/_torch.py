@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,36 @@ _known_offsets: weakref.WeakValueDictionary[tuple[int, str], Any] = weakref.Weak
 _seen_offsets: dict[int, tuple[object, object, _core.Axis]] = {}
 
 
+class Packed(NamedTuple):
+    """Member i is `values[offsets[i]:offsets[i + 1]]`. The offsets may stay on the CPU."""
+
+    values: Any
+    offsets: Any
+
+
+class Stacked(NamedTuple):
+    """Member i is `values[i]`. A plain tensor would be shared by all members."""
+
+    values: Any
+
+
+# Pickles hold this name, and users see it.
+Packed.__module__ = Stacked.__module__ = "tensorwise.torch"
+
+
 def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def is_nested(value: Any) -> bool:
-    return is_tensor(value) and (_jagged_values(value) is not None or value.is_nested)
+    if is_tensor(value):
+        return _jagged_values(value) is not None or value.is_nested
+    return isinstance(value, (Packed, Stacked))
+
+
+def check_dense(value: Any, what: str) -> None:
+    if not is_tensor(value) or value.is_nested:
+        raise TypeError(f"{what} must be a dense torch.Tensor, not {type(value).__name__}")
 
 
 def as_ndarray(value: Any) -> Any:
@@ -87,6 +111,12 @@ class _Fence:
 
 
 def take_nested(tensor: Any) -> _core.Nested:
+    if isinstance(tensor, Packed):
+        axis = checked_axis(*tensor)
+        return _core.Nested.from_axis(take_dense(tensor.values), axis)
+    if isinstance(tensor, Stacked):
+        check_dense(tensor.values, "the values")
+        return _core.Nested.from_stacked(take_dense(tensor.values))
     tensor = _without_gradient(tensor)
     if (rows := _jagged_values(tensor)) is None:
         if tensor.layout is not sys.modules["torch"].jagged:
@@ -109,6 +139,18 @@ def open_jagged(tensor: Any, values: Any) -> tuple[Any, _core.Axis, int]:
     return _close_gaps(rows, offsets.cpu().numpy()[:-1], np.asarray(axis.offsets)), axis, ragged
 
 
+def checked_axis(values: Any, offsets: Any) -> _core.Axis:
+    check_dense(values, "the values")
+    check_dense(offsets, "the offsets")
+    torch = sys.modules["torch"]
+    if offsets.ndim != 1 or offsets.dtype not in (torch.int32, torch.int64):
+        found = f"{offsets.dtype} of shape {list(offsets.shape)}"
+        raise TypeError(f"the offsets must be int32 or int64 with one axis, not {found}")
+    if not values.ndim:
+        raise ValueError("packed values need an axis for the rows")
+    return axis_of(offsets)
+
+
 def axis_of(offsets: Any, *, of_jagged: bool = False) -> _core.Axis:
     """Offsets seen again, unchanged, give the same axis, with what calls have learnt of it.
 
@@ -121,7 +163,8 @@ def axis_of(offsets: Any, *, of_jagged: bool = False) -> _core.Axis:
     _, seen_version, axis = _seen_offsets.get(key, (None, None, None))
     if axis is not None and believed and seen_version == version:
         return axis
-    integers = take_dense(offsets.cpu().long())
+    is_ready = offsets.is_cpu and offsets.dtype is sys.modules["torch"].int64
+    integers = take_dense(offsets if is_ready else offsets.cpu().long())
     if axis is None or not axis.has_offsets(integers):
         axis = _core.Axis.from_offsets(integers)
         _known_offsets[_key(axis, offsets.device)] = offsets

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,19 +14,7 @@ from torch.nested import nested_tensor_from_jagged
 from . import _core, _torch
 from ._autograd import Call, Layout
 from ._nested import RAGGED
-
-
-class Packed(NamedTuple):
-    """Member i is `values[offsets[i]:offsets[i + 1]]`. The offsets may stay on the CPU."""
-
-    values: Any
-    offsets: Any
-
-
-class Stacked(NamedTuple):
-    """Member i is `values[i]`. A plain tensor would be shared by all members."""
-
-    values: Any
+from ._torch import Packed, Stacked, check_dense, checked_axis
 
 
 class _Jagged(torch.autograd.Function):  # type: ignore[misc]
@@ -47,11 +35,6 @@ def is_jagged(value: Any) -> bool:
     return bool(isinstance(value, torch.Tensor) and value.layout is torch.jagged)
 
 
-def check_dense(value: Any, what: str) -> None:
-    if not isinstance(value, torch.Tensor) or value.is_nested:
-        raise TypeError(f"{what} must be a dense torch.Tensor, not {type(value).__name__}")
-
-
 def stacked_layout(values: Any) -> Layout:
     if not values.ndim:
         raise ValueError("stacked values need an axis for the members")
@@ -60,17 +43,6 @@ def stacked_layout(values: Any) -> Layout:
 
 def packed_layout(values: Any, axis: _core.Axis) -> Layout:
     return Layout(axis.members, [RAGGED, *values.shape[1:]], [axis])
-
-
-def checked_axis(values: Any, offsets: Any) -> _core.Axis:
-    check_dense(values, "the values")
-    check_dense(offsets, "the offsets")
-    if offsets.ndim != 1 or offsets.dtype not in (torch.int32, torch.int64):
-        found = f"{offsets.dtype} of shape {list(offsets.shape)}"
-        raise TypeError(f"the offsets must be int32 or int64 with one axis, not {found}")
-    if not values.ndim:
-        raise ValueError("packed values need an axis for the rows")
-    return _torch.axis_of(offsets)
 
 
 class Forms:

@@ -20,11 +20,12 @@ import torch
 
 from . import _core, _torch
 from ._autograd import Call, Layout, differentiable
-from ._convert import blaming
+from ._checks import converted
 from ._function import Function
 from ._nested import RAGGED
 from ._tensor import to_tensor
-from ._torch_forms import Packed, Stacked, checked_axis, is_jagged, packed_layout, stacked_layout
+from ._torch import Packed, Stacked, checked_axis
+from ._torch_forms import is_jagged, packed_layout, stacked_layout
 
 # The last extent of such an empty tensor. From _LIKE_PACKED up, it counts the packed arguments: the
 # result has that one's offsets.
@@ -103,10 +104,7 @@ class _Signature:
         layouts: dict[str, Layout | None] = {}
         rest = iter(offsets)
         for (name, kind), values in zip(self.tensors.items(), tensors, strict=True):
-            try:
-                layouts[name] = _layout(kind, values, rest)
-            except (TypeError, ValueError) as error:
-                raise blaming(name, error) from None
+            layouts[name] = converted(name, _layout, kind, values, rest)
         given = dict(zip(self.numbers, numbers, strict=True))
         return Call(self.function, layouts, given, self.positional)
 

@@ -31,6 +31,10 @@ _State: TypeAlias = dict[str, tuple[Any, str, str]] | None
 _Count: TypeAlias = tuple[int, int]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def apply(
     function: Function | str,
     partitions: Any,

@@ -5,16 +5,15 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
 from . import _core
+from ._checks import FilePath, choice, converted, integer
 from ._constructors import nested
-from ._convert import blaming, to_result, to_value
-from ._files import _Path
-from ._function import _choose, compile
+from ._convert import to_result, to_value
+from ._function import compile
 from ._nested import NestedTensor
 from ._tensor import to_tensor
 
@@ -24,6 +23,10 @@ _Output: TypeAlias = Literal["tokens", "pooled", "logits"]
 _Form: TypeAlias = Literal["factorized", "dense"]
 _Mode: TypeAlias = Literal["tnn", "tbn", "btn", "bnn"]
 _Layout: TypeAlias = Literal["nchw", "nhwc"]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 class Encoder:
@@ -38,7 +41,7 @@ class Encoder:
         self._encoder = core
 
     @classmethod
-    def load(cls, folder: _Path, **options: Any) -> Encoder:
+    def load(cls, folder: FilePath, **options: Any) -> Encoder:
         """Reads a Hugging Face folder: config.json, and model.safetensors or its shards."""
         return cls(_core.Encoder.load(os.fsencode(folder), _with_options(options)))
 
@@ -100,7 +103,7 @@ class FactorizedLinear:
     ) -> FactorizedLinear:
         """A factor is [size, rank], and `core` has an axis of each rank. The first `output_modes`
         factors are the output's."""
-        given = _weight("core", core), _weights("factor", factors), operator.index(output_modes)
+        given = _weight("core", core), *_modes(factors, output_modes)
         return cls(_core.FactorizedLinear.from_tucker(*given, *_settings(bias, form, options)))
 
     @classmethod
@@ -116,8 +119,7 @@ class FactorizedLinear:
     ) -> FactorizedLinear:
         """A factor is [size, rank], and `weights` is [rank]. The first `output_modes` factors are
         the output's."""
-        first = _weight("weights", weights)
-        given = first, _weights("factor", factors), operator.index(output_modes)
+        given = _weight("weights", weights), *_modes(factors, output_modes)
         return cls(_core.FactorizedLinear.from_cp(*given, *_settings(bias, form, options)))
 
     @classmethod
@@ -180,11 +182,11 @@ class _LowBitLayer:
         """The inputs are the members of a nested tensor or the items of a list, which give a nested
         tensor, or lie along axis 0 of an array, which gives an array. `thresholds` has a value for
         each input, or one for all."""
-        return to_result(self._layer.run(_batch("x", x), _value("thresholds", thresholds)))
+        return to_result(self._layer.run(_batch("x", x), _thresholds(thresholds)))
 
     def profile(self, x: object, thresholds: object) -> _core.ProfileReport:
         """Calls twice, and times the stages of the second call."""
-        return self._layer.profile(_batch("x", x), _value("thresholds", thresholds))
+        return self._layer.profile(_batch("x", x), _thresholds(thresholds))
 
     def __repr__(self) -> str:
         return f"<tensorwise.nn.{type(self).__name__} on {self.device}>"
@@ -217,7 +219,7 @@ class LowBitConv2d(_LowBitLayer):
             *_low_bit(weights, thresholds, mode, options, scale=scale, bias=bias, prelu=prelu),
             _sides("stride", stride),
             _sides("padding", padding),
-            _choose("layout", _core.ImageLayout, layout),
+            choice("layout", _core.ImageLayout, layout),
         )
 
 
@@ -253,15 +255,20 @@ class ResNet:
 
     @classmethod
     def load(
-        cls, folder: _Path, mode: _Mode | None = None, *, layout: _Layout = "nchw", **options: Any
+        cls,
+        folder: FilePath,
+        mode: _Mode | None = None,
+        *,
+        layout: _Layout = "nchw",
+        **options: Any,
     ) -> ResNet:
         """Reads a folder of timm's: config.json and model.safetensors.
 
         With a `mode`, as of `LowBitConv2d`, every convolution but the first is low-bit. A model
         that was not trained for that loses its accuracy.
         """
-        kind = None if mode is None else _choose("mode", _core.LowBitMode, mode)
-        order = _choose("layout", _core.ImageLayout, layout)
+        kind = None if mode is None else choice("mode", _core.LowBitMode, mode)
+        order = choice("layout", _core.ImageLayout, layout)
         return cls(_core.ResNet.load(os.fsencode(folder), kind, order, _with_options(options)))
 
     @property
@@ -280,7 +287,7 @@ class ResNet:
 
     def block(self, index: int, x: object) -> Any:
         """Runs one residual block. In either layout, `x` and the result have channels last."""
-        return to_result(self._model.block(operator.index(index), _batch("x", x)))
+        return to_result(self._model.block(integer("index", index), _batch("x", x)))
 
     def profile(self, images: object) -> _core.ProfileReport:
         """Times a call, with a row for each operation of each block."""
@@ -294,46 +301,42 @@ def _with_options(options: dict[str, Any]) -> _core.Function:
     return compile("x", **options)._core
 
 
-def _value(name: str, value: object) -> _core.Nested | _core.Tensor:
-    try:
-        return to_value(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise blaming(name, error) from None
-
-
 def _batch(name: str, value: object) -> _core.Nested | _core.Tensor:
-    try:
-        return nested(value)._core if isinstance(value, list | tuple) else to_value(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise blaming(name, error) from None
+    if isinstance(value, list | tuple):
+        return converted(name, nested, value)._core
+    return converted(name, to_value, value)
+
+
+def _thresholds(value: object) -> _core.Nested | _core.Tensor:
+    return converted("thresholds", to_value, value)
 
 
 def _members(name: str, value: object) -> _core.Nested:
     if isinstance(value, str):
         raise TypeError(f"{name}: expected token ids, from a tokeniser, and not text")
     made = _batch(name, value)
-    try:
-        return made if isinstance(made, _core.Nested) else _core.Nested.from_stacked(made)
-    except ValueError as error:
-        raise blaming(name, error) from None
+    if isinstance(made, _core.Nested):
+        return made
+    return converted(name, _core.Nested.from_stacked, made)
 
 
 def _encoder_arguments(
     inputs: object, output: str, token_types: object
 ) -> tuple[_core.Nested, _core.EncoderOutput, _core.Nested | None]:
     types = None if token_types is None else _members("token_types", token_types)
-    return _members("inputs", inputs), _choose("output", _core.EncoderOutput, output), types
+    return _members("inputs", inputs), choice("output", _core.EncoderOutput, output), types
 
 
 def _weight(name: str, value: object) -> _core.Tensor:
-    try:
-        return to_tensor(value)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise blaming(name, error) from None
+    return converted(name, to_tensor, value)
 
 
 def _weights(name: str, values: Iterable[object]) -> list[_core.Tensor]:
     return [_weight(f"{name} {i}", value) for i, value in enumerate(values)]
+
+
+def _modes(factors: Iterable[object], output_modes: int) -> tuple[list[_core.Tensor], int]:
+    return _weights("factor", factors), integer("output_modes", output_modes)
 
 
 def _settings(
@@ -341,7 +344,7 @@ def _settings(
 ) -> tuple[_core.Tensor | None, _core.LinearForm | None, _core.Function]:
     return (
         None if bias is None else _weight("bias", bias),
-        None if form is None else _choose("form", _core.LinearForm, form),
+        None if form is None else choice("form", _core.LinearForm, form),
         _with_options(options),
     )
 
@@ -352,15 +355,14 @@ def _low_bit(
     return (
         _weight("weights", weights),
         _weight("thresholds", thresholds),
-        _choose("mode", _core.LowBitMode, mode),
+        choice("mode", _core.LowBitMode, mode),
         [None if value is None else _weight(name, value) for name, value in endings.items()],
         _with_options(options),
     )
 
 
-def _sides(name: str, value: Any) -> list[int]:
-    try:
-        height, width = value if isinstance(value, list | tuple) else (value, value)
-        return [operator.index(height), operator.index(width)]
-    except (TypeError, ValueError):
-        raise TypeError(f"{name} must be an integer or a pair of them, not {value!r}") from None
+def _sides(name: str, value: object) -> list[int]:
+    sides = value if isinstance(value, list | tuple) else (value, value)
+    if len(sides) != 2 or not all(hasattr(side, "__index__") for side in sides):
+        raise TypeError(f"{name} must be an integer or a pair of them, not {value!r}")
+    return [integer(name, side, bits=64) for side in sides]

@@ -13,14 +13,19 @@ import torch
 
 from . import _function, _torch_ops
 from ._autograd import Call, Layout, give
-from ._convert import blaming
+from ._checks import converted
 from ._tensor import to_tensor
-from ._torch_forms import Forms, Packed, Stacked, broadcast_single_rows
+from ._torch import Packed, Stacked
+from ._torch_forms import Forms, broadcast_single_rows
 from ._tracing.decorator import TracedFunction, tensorwise
 
 __all__ = ["Function", "Packed", "Stacked", "function"]
 
 _NUMBERS = (bool, int, float)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def function(f: _function.Function | str | Callable[..., Any], /) -> Function:
@@ -95,10 +100,7 @@ class Function:
             if type(value) in _NUMBERS:
                 numbers[name] = value
                 continue
-            try:
-                values, layouts[name] = forms.take(value)
-            except (TypeError, ValueError) as error:
-                raise blaming(name, error) from None
+            values, layouts[name] = converted(name, forms.take, value)
             tensors.append(values)
             if type(value) in (list, tuple):
                 lists.append(name)

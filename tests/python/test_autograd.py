@@ -211,6 +211,19 @@ def test_a_table_with_any_strides(dtype):
     assert table.grad.dtype == dtype and table.grad.tolist() == [[2, 1, 1, 0, 3]] * 3
 
 
+def test_packed_and_stacked_are_batches_everywhere_and_not_pairs_of_members():
+    ids = torch.arange(7, device=DEVICE)
+    for batch, wanted in [
+        (Packed(ids, offsets_of()), [[0, 1], [], [2], [3, 4, 5, 6]]),
+        (Stacked(ids[:4].view(2, 2)), [[0, 1], [2, 3]]),
+    ]:
+        assert tw.nested(batch).tolist() == tw.from_torch(batch).tolist() == wanted
+        assert tw.eval("sum(x)", x=batch).tolist() == list(map(sum, wanted))
+        assert b"tensorwise.torch" in pickle.dumps(batch)
+    with pytest.raises(ValueError, match="x: the tensor requires grad"):
+        tw.eval("sum(x)", x=Packed(normal(7), offsets_of()))
+
+
 def test_it_is_copied_with_its_module():
     x, w = FORMS["packed"](normal(7, 3)), normal(3)
     for again in copy.deepcopy(attend), pickle.loads(pickle.dumps(attend)):
@@ -247,6 +260,9 @@ def test_other_modes_are_refused():
     f, w = tw.torch.function("sum(w * w)"), normal(3).detach()
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
         f(w=forward_ad.make_dual(w, w))
+    loss = f(w=w.requires_grad_())
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        grad(loss, w, forward_ad.make_dual(loss.detach(), loss.detach()))
     with pytest.raises(NotImplementedError, match="torch.func cannot"):
         torch.func.grad(lambda w: f(w=w))(w)
 

@@ -73,7 +73,7 @@ def test_a_traced_function_keeps_its_defaults_and_constants():
 def test_mistakes_are_named(f):
     with pytest.raises(ValueError, match="no parameter 'y'"):
         f.grad("y")
-    with pytest.raises(TypeError, match="name of a parameter, not int"):
+    with pytest.raises(TypeError, match="a name is a str, not int"):
         f.grad(0)
     with pytest.raises(ValueError, match="int64"):
         f.grad("x")(tw.nested([[1, 2]]), 0.5)
