@@ -122,14 +122,8 @@ class _Recorded(torch.autograd.Function):  # type: ignore[misc]
         gradients: dict[str, Any] = {}
         if wanted and given:
             backward = call.backward(wanted, [each is not None for each in cotangents])
-            # Recording costs more than a small call, and only a further derivative needs it.
-            run = backward if torch.is_grad_enabled() or _is_forward_mode() else backward.run
-            gradients.update(zip(wanted, run([*context.saved_tensors, *given]), strict=True))
+            gradients.update(zip(wanted, backward([*context.saved_tensors, *given]), strict=True))
         return None, *map(gradients.get, call.layouts)
-
-
-def _is_forward_mode() -> bool:
-    return bool(torch.autograd.forward_ad._current_level >= 0)
 
 
 def give(array: _core.Tensor, stream: int | None = None) -> Any:

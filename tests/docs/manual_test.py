@@ -42,6 +42,8 @@ def anchors(text):
 def untested_examples(text):
     for indented in re.findall(r"\n\n(?: {4}|\t) *(\S.*)", manual.prose(text)):
         yield f"an indented block needs a fence that names its kind: {indented}"
+    if re.search("```|~~~", manual.prose(text)):
+        yield "a fence is not closed, or is not three marks on a line of its own"
     programs = [file.read_text() for file in ROOT.glob("examples/*.cc")]
     for block in manual.blocks(text):
         if block.kind not in manual.KINDS:
@@ -91,6 +93,7 @@ class Pages(unittest.TestCase):
         for text in [
             "Like this:\n\n    tw.eval('x')\n",
             "```\ntw.eval('x')\n```",
+            "```python\ntw.eval('x')\n",
             "```py\ntw.eval('x')\n```",
             "```sh\ntensorwise eval 1\n```",
             "```console\ntensorwise eval 1\n```",
