@@ -3,6 +3,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_subdirectory(nested)
 add_subdirectory(ops)
+add_subdirectory(fuzz)
 add_subdirectory(jit)
 add_subdirectory(random)
 add_subdirectory(stress)
