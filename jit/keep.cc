@@ -63,7 +63,7 @@ class Taker {
     for (const RaggedAxis& axis : from.ragged_axes()) {
       TW_ASSIGN_OR_RETURN(const TakenAxis* taken, Take(axis));
       axes.push_back(taken->to);
-      TW_ASSIGN_OR_RETURN(product, product ? product->Times(axis) : axis);
+      TW_ASSIGN_OR_RETURN(product, product ? ProductAxis(*product, axis) : axis);
     }
     TW_ASSIGN_OR_RETURN(NestedTensor to, NestedTensor::Allocate(from.dtype(), std::ssize(places_),
                                                                 from.member_shape(),

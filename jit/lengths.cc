@@ -160,7 +160,7 @@ absl::Status Lengths::Check(absl::Span<const Binding> bindings) {
     const Known& known = symbols_[symbol.index];
     TW_ASSIGN_OR_RETURN(const RaggedAxis axis,
                         known.axis != nullptr ? *known.axis : UniformAxis(members, known.length));
-    TW_ASSIGN_OR_RETURN(product, product ? product->Times(axis) : axis);
+    TW_ASSIGN_OR_RETURN(product, product ? ProductAxis(*product, axis) : axis);
   }
   return Keep(*std::move(product));
 }

@@ -1,5 +1,5 @@
-// What has been made from an axis, such as a copy on a device or the lengths of a slice. Not
-// installed.
+// What an axis knows beyond its offsets: a summary of its lengths, and what has been made from it,
+// such as a copy on a device or the lengths of a slice. Not installed.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,14 @@
 #include "tensorwise/nested/ragged_axis.h"
 
 namespace tensorwise {
+
+// No less than the longest of the members in [begin, end), in one step for every 32 members. It may
+// count up to 31 neighbours on each side, but is exact for fewer than 32.
+int64_t LengthBound(const RaggedAxis& axis, int64_t begin, int64_t end);
+
+// The axis of the two axes' lengths multiplied, member by member, with offsets from 0. `a`
+// remembers the latest few, so that asking again takes constant time and allocates nothing.
+absl::StatusOr<RaggedAxis> ProductAxis(const RaggedAxis& a, const RaggedAxis& b);
 
 // An axis keeps the entries that were used last, for as long as it lives.
 class AxisCache {

@@ -1,4 +1,4 @@
-// Printing for people, through fmt. Long axes show their ends; io/json.h writes every digit.
+// Printing for people, through fmt. Long axes show their ends, and floats are rounded.
 //
 //   float32[2, 2]: [[1.0, 2.0], [3.0, 4.0]]
 //
@@ -24,6 +24,8 @@ std::string ToString(const Tensor& tensor);
 std::string ToString(const NestedTensor& nested);
 std::string ToString(const Value& value);
 
+namespace internal {
+
 template <typename T>
 struct ToStringFormatter : fmt::formatter<fmt::string_view> {
   template <typename Context>
@@ -32,16 +34,21 @@ struct ToStringFormatter : fmt::formatter<fmt::string_view> {
   }
 };
 
+}  // namespace internal
 }  // namespace tensorwise
 
 template <>
-struct fmt::formatter<tensorwise::DType> : tensorwise::ToStringFormatter<tensorwise::DType> {};
+struct fmt::formatter<tensorwise::DType>
+    : tensorwise::internal::ToStringFormatter<tensorwise::DType> {};
 template <>
-struct fmt::formatter<tensorwise::Number> : tensorwise::ToStringFormatter<tensorwise::Number> {};
+struct fmt::formatter<tensorwise::Number>
+    : tensorwise::internal::ToStringFormatter<tensorwise::Number> {};
 template <>
-struct fmt::formatter<tensorwise::Tensor> : tensorwise::ToStringFormatter<tensorwise::Tensor> {};
+struct fmt::formatter<tensorwise::Tensor>
+    : tensorwise::internal::ToStringFormatter<tensorwise::Tensor> {};
 template <>
 struct fmt::formatter<tensorwise::NestedTensor>
-    : tensorwise::ToStringFormatter<tensorwise::NestedTensor> {};
+    : tensorwise::internal::ToStringFormatter<tensorwise::NestedTensor> {};
 template <>
-struct fmt::formatter<tensorwise::Value> : tensorwise::ToStringFormatter<tensorwise::Value> {};
+struct fmt::formatter<tensorwise::Value>
+    : tensorwise::internal::ToStringFormatter<tensorwise::Value> {};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tensorwise/nested/accelerator.h"
+#include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -105,7 +106,7 @@ absl::Status Measure(DType dtype, int64_t members, const Shape& member_shape, co
     const RaggedAxis* locator = axes.data();
     TW_RETURN_IF_ERROR(CheckEachMember(dtype, member_shape, axes, count));
     for (size_t i = 1; i < axes.size(); ++i) {
-      TW_ASSIGN_OR_RETURN(storage.product, locator->Times(axes[i]));
+      TW_ASSIGN_OR_RETURN(storage.product, ProductAxis(*locator, axes[i]));
       locator = &*storage.product;
     }
     storage.offsets = locator->offsets().data();

@@ -35,7 +35,11 @@ int64_t LongestByScan(const int64_t* offsets, int64_t begin, int64_t end) {
 
 }  // namespace
 
-struct RaggedAxis::State : Data {
+struct AxisState : RaggedAxis::Data {
+  static const AxisState& Of(const RaggedAxis& axis) {
+    return static_cast<const AxisState&>(*axis.data_);
+  }
+
   // An axis made from this one. It never refers back, so there are no cycles.
   struct Derived {
     uint64_t key = 0;
@@ -77,7 +81,7 @@ struct RaggedAxis::State : Data {
       max_length = std::max(max_length, longest);
     }
 
-    auto state = std::make_shared<State>();
+    auto state = std::make_shared<AxisState>();
     state->offsets = offsets;
     state->members = members;
     state->max_length = static_cast<int64_t>(max_length);
@@ -85,22 +89,6 @@ struct RaggedAxis::State : Data {
     state->buffer = std::move(buffer);
     state->summary = summary;
     return RaggedAxis(std::move(state));
-  }
-
-  // Defined here, where it can name `Build`.
-  friend absl::StatusOr<RaggedAxis> BuildRebased(ForeignOffsets offsets, int64_t members) {
-    const auto build = [&]<typename T>(T first) {
-      return Build(
-          members, 0,
-          [offsets, first](int64_t member, uint64_t offset) {
-            return static_cast<uint64_t>(offsets.Load<T>(member + 1)) - first - offset;
-          },
-          [offsets](int64_t member) {
-            return Invalid("member {}: offsets decrease from {} to {}", member, offsets[member],
-                           offsets[member + 1]);
-          });
-    };
-    return offsets.width == 4 ? build(offsets.Load<int32_t>(0)) : build(offsets.Load<int64_t>(0));
   }
 
   // The axis remembered under `key`, or else the one that `make` gives.
@@ -131,14 +119,12 @@ struct RaggedAxis::State : Data {
   mutable std::vector<std::pair<AxisCache::Key, AxisCache::Entry>> cached;
 };
 
-const RaggedAxis::State& RaggedAxis::state() const { return static_cast<const State&>(*data_); }
-
 absl::StatusOr<RaggedAxis> RaggedAxis::FromOffsets(absl::Span<const int64_t> offsets) {
   if (offsets.empty())
     return Invalid("offsets are empty; they need one entry more than the members");
   const int64_t first = offsets[0];
   if (first < 0) return Invalid("member 0: offset {} is negative", first);
-  return State::Build(
+  return AxisState::Build(
       std::ssize(offsets) - 1, first,
       [offsets](int64_t member, uint64_t offset) { return offsets[member + 1] - offset; },
       [offsets](int64_t member) {
@@ -148,14 +134,23 @@ absl::StatusOr<RaggedAxis> RaggedAxis::FromOffsets(absl::Span<const int64_t> off
       });
 }
 
-absl::StatusOr<RaggedAxis> BuildRebased(ForeignOffsets offsets, int64_t members);
-
 absl::StatusOr<RaggedAxis> RebasedAxis(ForeignOffsets offsets, int64_t members) {
-  return BuildRebased(offsets, members);
+  const auto build = [&]<typename T>(T first) {
+    return AxisState::Build(
+        members, 0,
+        [offsets, first](int64_t member, uint64_t offset) {
+          return static_cast<uint64_t>(offsets.Load<T>(member + 1)) - first - offset;
+        },
+        [offsets](int64_t member) {
+          return Invalid("member {}: offsets decrease from {} to {}", member, offsets[member],
+                         offsets[member + 1]);
+        });
+  };
+  return offsets.width == 4 ? build(offsets.Load<int32_t>(0)) : build(offsets.Load<int64_t>(0));
 }
 
 absl::StatusOr<RaggedAxis> RaggedAxis::FromLengths(absl::Span<const int64_t> lengths) {
-  return State::Build(
+  return AxisState::Build(
       std::ssize(lengths), 0, [lengths](int64_t member, uint64_t) { return lengths[member]; },
       [lengths](int64_t member) {
         return Invalid("member {}: length {} {}", member, lengths[member],
@@ -163,8 +158,8 @@ absl::StatusOr<RaggedAxis> RaggedAxis::FromLengths(absl::Span<const int64_t> len
       });
 }
 
-int64_t RaggedAxis::LengthBound(int64_t begin, int64_t end) const {
-  const State& self = state();
+int64_t LengthBound(const RaggedAxis& axis, int64_t begin, int64_t end) {
+  const AxisState& self = AxisState::Of(axis);
   if (end - begin < kBlock) return LongestByScan(self.offsets, begin, end);
   const int64_t* first = self.summary + (self.first_member + begin) / kBlock;
   const int64_t* last = self.summary + (self.first_member + end - 1) / kBlock;
@@ -174,16 +169,16 @@ int64_t RaggedAxis::LengthBound(int64_t begin, int64_t end) const {
 absl::StatusOr<RaggedAxis> RaggedAxis::Range(int64_t begin, int64_t end) const {
   TW_RETURN_IF_ERROR(CheckRange(begin, end, members(), "members"));
   if (end - begin == members()) return *this;
-  const State& self = state();
+  const AxisState& self = AxisState::Of(*this);
   // The summary is exact for the whole blocks in the middle.
   const int64_t head = std::min(end, begin + (-(self.first_member + begin) & (kBlock - 1)));
   const int64_t tail = end - (end - head) % kBlock;
 
-  auto range = std::make_shared<State>();
+  auto range = std::make_shared<AxisState>();
   range->offsets = self.offsets + begin;
   range->members = end - begin;
-  range->max_length =
-      std::max({LengthBound(begin, head), LengthBound(head, tail), LengthBound(tail, end)});
+  range->max_length = std::max({LengthBound(*this, begin, head), LengthBound(*this, head, tail),
+                                LengthBound(*this, tail, end)});
   range->lengths_id.store(NewLengthsId(), std::memory_order_relaxed);
   range->buffer = self.buffer;
   range->summary = self.summary;
@@ -216,30 +211,30 @@ std::optional<int64_t> RaggedAxis::Compare(const RaggedAxis& other) const {
   return std::nullopt;
 }
 
-absl::StatusOr<RaggedAxis> RaggedAxis::Times(const RaggedAxis& other) const {
-  if (members() != other.members()) {
-    return Invalid("one ragged axis has {} members but another has {}", members(), other.members());
+absl::StatusOr<RaggedAxis> ProductAxis(const RaggedAxis& a, const RaggedAxis& b) {
+  if (a.members() != b.members()) {
+    return Invalid("one ragged axis has {} members but another has {}", a.members(), b.members());
   }
-  return state().Remembered(other.lengths_id(), [&] {
-    return State::Build(
-        members(), 0,
+  return AxisState::Of(a).Remembered(AxisCache::IdOf(b), [&] {
+    return AxisState::Build(
+        a.members(), 0,
         [&](int64_t member, uint64_t) {
           int64_t product = 0;
-          return __builtin_mul_overflow(length(member), other.length(member), &product) ? -1
-                                                                                        : product;
+          return __builtin_mul_overflow(a.length(member), b.length(member), &product) ? -1
+                                                                                      : product;
         },
         [&](int64_t member) {
           return absl::ResourceExhaustedError(
               fmt::format("member {}: with extents {} and {}, the total size overflows int64",
-                          member, length(member), other.length(member)));
+                          member, a.length(member), b.length(member)));
         });
   });
 }
 
 absl::StatusOr<RaggedAxis> RaggedAxis::Rebased() const {
   if (data_->offsets[0] == 0) return *this;
-  return state().Remembered(kRebasedKey, [&] {
-    absl::StatusOr<RaggedAxis> rebased = State::Build(
+  return AxisState::Of(*this).Remembered(kRebasedKey, [&] {
+    absl::StatusOr<RaggedAxis> rebased = AxisState::Build(
         members(), 0, [&](int64_t member, uint64_t) { return length(member); },
         [](int64_t) -> absl::Status { TW_UNREACHABLE(); });
     if (rebased.ok()) rebased->data_->lengths_id.store(lengths_id(), std::memory_order_relaxed);
@@ -249,8 +244,8 @@ absl::StatusOr<RaggedAxis> RaggedAxis::Rebased() const {
 
 absl::StatusOr<AxisCache::Entry> AxisCache::Find(const RaggedAxis& axis, const Key& key,
                                                  absl::FunctionRef<absl::StatusOr<Entry>()> make) {
-  auto& cached = axis.state().cached;
-  std::unique_lock lock(axis.state().mutex);
+  auto& cached = AxisState::Of(axis).cached;
+  std::unique_lock lock(AxisState::Of(axis).mutex);
   if (const auto found = std::ranges::find(cached, key, &std::pair<Key, Entry>::first);
       found != cached.end()) {
     std::rotate(cached.begin(), found, found + 1);

@@ -34,11 +34,6 @@ class RaggedAxis {
   int64_t total() const { return data_->offsets[data_->members] - data_->offsets[0]; }
   int64_t max_length() const { return data_->max_length; }
 
-  // No less than the longest of the members in [begin, end), from a summary that takes one step for
-  // every 32 members. It may count up to 31 neighbours on each side, but is exact for fewer
-  // than 32.
-  int64_t LengthBound(int64_t begin, int64_t end) const;
-
   // The members in [begin, end), sharing the offsets.
   absl::StatusOr<RaggedAxis> Range(int64_t begin, int64_t end) const;
 
@@ -49,17 +44,14 @@ class RaggedAxis {
     return Compare(other);
   }
 
-  // The axis of the two axes' lengths multiplied, member by member, with offsets from 0. The latest
-  // few are remembered, so that asking again takes constant time and allocates nothing.
-  absl::StatusOr<RaggedAxis> Times(const RaggedAxis& other) const;
-
-  // The same lengths with offsets from 0, remembered likewise.
+  // The same lengths with offsets from 0. It is remembered, so asking again takes constant time.
   absl::StatusOr<RaggedAxis> Rebased() const;
 
  private:
   friend class AxisCache;
+  friend struct AxisState;
 
-  // What the inline accessors need; `State` adds the rest.
+  // What the inline accessors need; `AxisState` adds the rest.
   struct Data {
     const int64_t* offsets = nullptr;
     int64_t members = 0;
@@ -67,11 +59,9 @@ class RaggedAxis {
     // Axes with the same id have the same lengths. Two that are found equal take the lower id.
     mutable std::atomic<uint64_t> lengths_id;
   };
-  struct State;
 
   explicit RaggedAxis(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
 
-  const State& state() const;
   uint64_t lengths_id() const { return data_->lengths_id.load(std::memory_order_relaxed); }
   std::optional<int64_t> Compare(const RaggedAxis& other) const;
 

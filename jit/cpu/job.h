@@ -10,6 +10,7 @@
 #include "tensorwise/jit/backend.h"
 #include "tensorwise/jit/cpu/cohorts.h"
 #include "tensorwise/jit/cpu/launch_code.h"
+#include "tensorwise/nested/axis_cache.h"
 
 namespace tensorwise::jit::cpu {
 
@@ -29,7 +30,7 @@ class Job {
   int64_t Longest(int domain, int64_t begin, int64_t end) const {
     if (domain < 0) return 1;
     const RaggedAxis& axis = *call.domains[domain];
-    return end - begin == call.members ? axis.max_length() : axis.LengthBound(begin, end);
+    return end - begin == call.members ? axis.max_length() : LengthBound(axis, begin, end);
   }
   // True only if no length in [begin, end) is greater than `limit`, and nearly always then.
   bool AllAtMost(int domain, int64_t limit, int64_t begin, int64_t end) const {

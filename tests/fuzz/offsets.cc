@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/foreign_offsets.h"
 #include "tensorwise/nested/format.h"
 #include "tensorwise/nested/io/arrow.h"
@@ -86,7 +87,7 @@ void CheckRanges(RaggedAxis axis, Numbers& numbers) {
     TW_CHECK(Accepted(range.status()) == (0 <= begin && begin <= end && end <= axis.members()));
     if (!range.ok()) continue;
     TW_CHECK(LengthsOf(*range) == Counts(lengths.begin() + begin, lengths.begin() + end));
-    TW_CHECK(axis.LengthBound(begin, end) >= range->max_length());
+    TW_CHECK(LengthBound(axis, begin, end) >= range->max_length());
     axis = *range;
   }
 }
@@ -114,7 +115,8 @@ bool RunAxes(Numbers& numbers) {
   if (!Accepted(other.status())) return true;
   const int64_t alike = std::ranges::mismatch(lengths, changed).in1 - lengths.begin();
   TW_CHECK(axis->FirstDifference(*other).value_or(members) == alike);
-  if (const absl::StatusOr<RaggedAxis> product = axis->Times(*other); Accepted(product.status())) {
+  if (const absl::StatusOr<RaggedAxis> product = ProductAxis(*axis, *other);
+      Accepted(product.status())) {
     for (int64_t m = 0; m < members; ++m) changed[m] *= lengths[m];
     TW_CHECK(LengthsOf(*product) == changed);
   }

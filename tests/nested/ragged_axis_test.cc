@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "absl/base/config.h"
+#include "tensorwise/nested/axis_cache.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/tests/nested/helpers.h"
 
@@ -31,9 +32,9 @@ TEST(RaggedAxis, RefusesBadInput) {
       {RaggedAxis::FromLengths({1, INT64_MAX, INT64_MAX, 2}),
        "member 1: length 9223372036854775807 makes the total overflow"},
       {Axis({1, 2}).Range(1, 3), "not a range of 2 members"},
-      {Axis({1, 2}).Times(Axis({1})), "has 2 members but another has 1"},
-      {Axis({1, kHuge}).Times(Axis({1, kHuge})), "member 1: with extents"},
-      {Axis({kHuge, kHuge}).Times(Axis({1 << 22, 1 << 22})), "member 1: with extents"},
+      {ProductAxis(Axis({1, 2}), Axis({1})), "has 2 members but another has 1"},
+      {ProductAxis(Axis({1, kHuge}), Axis({1, kHuge})), "member 1: with extents"},
+      {ProductAxis(Axis({kHuge, kHuge}), Axis({1 << 22, 1 << 22})), "member 1: with extents"},
   });
 }
 
@@ -58,10 +59,10 @@ TEST(RaggedAxis, RangesAndBoundsAgreeWithALoop) {
       const int64_t begin = Draw(random, 0, axis.members() / 2);
       const int64_t end = Draw(random, begin, axis.members());
       const int64_t margin = end - begin < 32 ? 0 : 31;
-      ASSERT_GE(axis.LengthBound(begin, end), Longest(lengths, begin, end));
-      ASSERT_LE(axis.LengthBound(begin, end), axis.max_length());
+      ASSERT_GE(LengthBound(axis, begin, end), Longest(lengths, begin, end));
+      ASSERT_LE(LengthBound(axis, begin, end), axis.max_length());
       if (depth == 0 || margin == 0) {
-        ASSERT_LE(axis.LengthBound(begin, end), Longest(lengths, begin - margin, end + margin));
+        ASSERT_LE(LengthBound(axis, begin, end), Longest(lengths, begin - margin, end + margin));
       }
 
       const int64_t* shared = axis.offsets().data() + begin;
@@ -89,14 +90,14 @@ TEST(RaggedAxis, FindsTheFirstDifferenceAnywhere) {
 TEST(RaggedAxis, RemembersDerivedAxes) {
   const RaggedAxis x = Must(RaggedAxis::FromOffsets({1, 3, 6}));
   const RaggedAxis y = Axis({4, 0});
-  const RaggedAxis product = Must(x.Times(y));
+  const RaggedAxis product = Must(ProductAxis(x, y));
   const RaggedAxis rebased = Must(x.Rebased());
   EXPECT_EQ(Offsets(product), (Ints{0, 8, 8}));
-  EXPECT_EQ(Offsets(Must(x.Times(x))), (Ints{0, 4, 13}));
-  EXPECT_EQ(Must(x.Times(y)).offsets().data(), product.offsets().data());
+  EXPECT_EQ(Offsets(Must(ProductAxis(x, x))), (Ints{0, 4, 13}));
+  EXPECT_EQ(Must(ProductAxis(x, y)).offsets().data(), product.offsets().data());
   EXPECT_EQ(Must(x.Rebased()).offsets().data(), rebased.offsets().data());
   // A new axis may have the address of a dead one.
-  for (int64_t n = 0; n < 10; ++n) EXPECT_EQ(Must(x.Times(Axis({n, n}))).total(), 5 * n);
+  for (int64_t n = 0; n < 10; ++n) EXPECT_EQ(Must(ProductAxis(x, Axis({n, n}))).total(), 5 * n);
 }
 
 #ifndef ABSL_HAVE_ADDRESS_SANITIZER
@@ -107,7 +108,7 @@ TEST(RaggedAxis, ProductsFormNoCycles) {
   const int64_t one_axis = PooledBytes();
   {
     const RaggedAxis x = Axis(lengths);
-    Must(Must(x.Times(x)).Times(x));
+    Must(ProductAxis(Must(ProductAxis(x, x)), x));
   }
   EXPECT_EQ(PooledBytes(), 3 * one_axis);
 }
@@ -118,8 +119,8 @@ TEST(RaggedAxis, IsSharedByThreads) {
   const auto work = [&] {
     for (int64_t n = 0; n < 2000; ++n) {
       ASSERT_EQ(shared.FirstDifference(Axis({1, 2, 3})), std::nullopt);
-      ASSERT_EQ(Must(shared.Times(shared)).total(), 14);
-      ASSERT_EQ(Must(shared.Times(Axis({n, n, n}))).total(), 6 * n);
+      ASSERT_EQ(Must(ProductAxis(shared, shared)).total(), 14);
+      ASSERT_EQ(Must(ProductAxis(shared, Axis({n, n, n}))).total(), 6 * n);
     }
   };
   std::thread other(work);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tensorwise/jit/cpu/threads.h"
+#include "tensorwise/nested/axis_cache.h"
 
 namespace tensorwise::jit::cpu::routines {
 namespace {
@@ -34,7 +35,7 @@ void ForSegments(const Segments& segments, double row_cost, int64_t most_rows, R
   auto run = [&](int64_t begin, int64_t end) {
     if (begin == end) return;
     if (segments.longest() > most_rows &&
-        (segments.axis == nullptr || segments.axis->LengthBound(begin, end) > most_rows)) {
+        (segments.axis == nullptr || LengthBound(*segments.axis, begin, end) > most_rows)) {
       for (int64_t i = begin; i < end; ++i) {
         if (starts[i + 1] - starts[i] <= most_rows) continue;
         if (begin < i) together(begin, i);
