@@ -230,7 +230,7 @@ std::string_view Usage() {
   return R"(usage: tensorwise eval (PROGRAM | --program FILE) [NAME=FILE]... [--from FILE]
                        [--shared NAME=FILE|NUMBER]... [--dtype NAME=TYPE]... [--ragged NAME=AXES]...
                        [--groups NAME=LEVELS]... [--threads N] [--device cpu|cuda] [--json]
-                       [--grad NAME]... [-o FILE] [--profile]
+                       [--grad NAME]... [--products TYPE] [-o FILE] [--profile]
        tensorwise explain ...    (the same arguments)
        tensorwise --help
 )";

@@ -47,16 +47,10 @@ absl::StatusOr<Input> ReadNumber(const std::string& name, const std::string& tex
   DType dtype = given.value_or(SpeltDType(text));
   if (!given && dtype == DType::kInt64 && !text.starts_with('-')) dtype = DType::kUInt64;
   TW_ASSIGN_OR_RETURN(Tensor scalar, Tensor::Allocate(dtype, {}));
-  if (const absl::Status status = ParseElement(text, dtype, scalar.mutable_data(), 0);
-      !status.ok()) {
-    return Invalid("--shared {}: {}", name, std::string(status.message()));
-  }
-  if (given) return scalar;
+  TW_RETURN_IF_ERROR(
+      Labelled("--shared " + name, ParseElement(text, dtype, scalar.mutable_data(), 0)));
+  if (given) return Value(scalar);
   return LoadElement(dtype, scalar.data(), 0);
-}
-
-Input InputOf(const Value& value) {
-  return value.is_nested() ? Input(value.nested()) : Input(value.tensor());
 }
 
 // `text` is FILE or FILE:ENTRY, unless there is a file of that whole name.
@@ -68,7 +62,7 @@ absl::StatusOr<Input> ReadFile(const std::string& name, const std::string& text,
   const bool by_name = split || std::ranges::count(file.names(), name) > 0;
   const absl::StatusOr<Value> value =
       by_name ? file.Load(split ? split->second : name, options) : file.Load(options);
-  if (value.ok()) return InputOf(*value);
+  if (value.ok()) return *value;
   if (by_name || file.names().size() < 2) return value.status();
   return Invalid("{}, as in {}={}:{}, or use --from", std::string(value.status().message()), name,
                  text, file.names()[0]);
@@ -98,7 +92,7 @@ absl::Status ReadFields(const CommandLine& line, absl::Span<const DataFile::Fiel
                         Inputs& inputs) {
   TW_ASSIGN_OR_RETURN(const DataFile file, DataFile::Open(*line.records_file));
   TW_ASSIGN_OR_RETURN(const auto values, file.LoadFields(fields));
-  for (const auto& [name, value] : values) inputs.emplace(name, InputOf(value));
+  for (const auto& [name, value] : values) inputs.emplace(name, value);
   // One set of flags may serve several programs, so a flag for an unused field is no mistake.
   for (const auto& [name, options] : line.read_options) {
     if (inputs.contains(name) || file.names().empty() || std::ranges::count(file.names(), name) > 0)

@@ -13,7 +13,7 @@
 
 namespace tensorwise::cli {
 
-using Input = std::variant<NestedTensor, Tensor, Number>;
+using Input = std::variant<Value, Number>;
 using Inputs = std::map<std::string, Input>;
 
 // The program's parameters choose the fields that --from reads.

@@ -1,6 +1,7 @@
 // The `tensorwise` command; docs/cli.md is its manual.
 #include <csignal>
 #include <iostream>
+#include <new>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -75,16 +76,7 @@ absl::Status Evaluate(const CommandLine& line, const Function& function, Argumen
   return absl::OkStatus();
 }
 
-absl::Status Move(Number /*number*/, Device /*device*/) { return absl::OkStatus(); }
-
-template <typename T>
-  requires(!std::is_same_v<T, Number>)
-absl::Status Move(T& tensor, Device device) {
-  TW_ASSIGN_OR_RETURN(tensor, tensor.To(device));
-  return absl::OkStatus();
-}
-
-absl::Status Run(const CommandLine& line) {
+absl::Status Run(const CommandLine& line) try {
   if (line.action == Action::kHelp) {
     std::cout << Usage() << Help();
     return absl::OkStatus();
@@ -99,7 +91,9 @@ absl::Status Run(const CommandLine& line) {
                       ReadInputs(line, function.parameters(), function.optional_parameters()));
   std::vector<Argument> arguments;
   for (auto& input : inputs) {
-    TW_RETURN_IF_ERROR(std::visit([&](auto& value) { return Move(value, device); }, input.second));
+    if (Value* value = std::get_if<Value>(&input.second)) {
+      TW_ASSIGN_OR_RETURN(*value, value->To(device));
+    }
     std::visit([&](const auto& value) { arguments.emplace_back(input.first, value); },
                input.second);
   }
@@ -107,6 +101,8 @@ absl::Status Run(const CommandLine& line) {
   TW_ASSIGN_OR_RETURN(const Explanation explanation, function.Explain(arguments));
   PrintLines(std::cout, explanation.ToString());
   return absl::OkStatus();
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory");
 }
 
 int Main(absl::Span<const std::string_view> words) {

@@ -94,14 +94,6 @@ class Padder {
   int last_ragged_ = 0;
 };
 
-// The axis whose lengths `write` puts in the span that it is given.
-template <typename Write>
-absl::StatusOr<RaggedAxis> MakeAxis(int64_t members, Write write) {
-  TW_ASSIGN_OR_RETURN(const Tensor lengths, Tensor::Allocate(DType::kInt64, {members}));
-  write(lengths.mutable_elements<int64_t>());
-  return RaggedAxis::FromLengths(lengths.elements<int64_t>());
-}
-
 int64_t* WriteLengths(const RaggedAxis& axis, int64_t* out) {
   for (int64_t member = 0; member < axis.members(); ++member) *out++ = axis.length(member);
   return out;

@@ -39,10 +39,6 @@ Shape ShapeOfMember(const Shape& member_shape, const Axes& axes, int64_t member)
   return shape;
 }
 
-absl::Status ForMember(int64_t member, const absl::Status& status) {
-  return {status.code(), fmt::format("member {}: {}", member, std::string(status.message()))};
-}
-
 // An extent of 0 hides a member's other extents from the total, so each member needs a check of its
 // own, unless the longest extents would pass together. `fixed` is the product of the fixed extents.
 absl::Status CheckEachMember(DType dtype, const Shape& member_shape, const Axes& axes,
@@ -54,7 +50,8 @@ absl::Status CheckEachMember(DType dtype, const Shape& member_shape, const Axes&
     ElementCount count = fixed;
     for (const RaggedAxis& axis : axes) count.Multiply(axis.length(member));
     if (!count.valid()) {
-      return ForMember(member, SizeOverflow(dtype, ShapeOfMember(member_shape, axes, member)));
+      return Labelled(fmt::format("member {}", member),
+                      SizeOverflow(dtype, ShapeOfMember(member_shape, axes, member)));
     }
   }
   return absl::OkStatus();
@@ -238,11 +235,12 @@ absl::StatusOr<NestedTensor> NestedTensor::FromGroupIds(Tensor values,
     }
   }
   const int64_t count = members.value_or(ids.empty() ? 0 : ids.back() + 1);
-  TW_ASSIGN_OR_RETURN(const Tensor scratch, Tensor::Allocate(DType::kInt64, {count}));
-  const absl::Span<int64_t> lengths = scratch.mutable_elements<int64_t>();
-  std::ranges::fill(lengths, 0);
-  for (int64_t id : ids) ++lengths[id];
-  return FromLengths(std::move(values), lengths);
+  const auto write = [&](absl::Span<int64_t> lengths) {
+    std::ranges::fill(lengths, 0);
+    for (int64_t id : ids) ++lengths[id];
+  };
+  TW_ASSIGN_OR_RETURN(RaggedAxis axis, MakeAxis(count, write));
+  return FromAxis(std::move(values), std::move(axis));
 }
 
 absl::StatusOr<NestedTensor> NestedTensor::FromStacked(Tensor stacked) {

@@ -135,6 +135,8 @@ absl::StatusOr<RaggedAxis> RaggedAxis::FromOffsets(absl::Span<const int64_t> off
 }
 
 absl::StatusOr<RaggedAxis> RebasedAxis(ForeignOffsets offsets, int64_t members) {
+  // Lengths are taken modulo 2^64, so a fall to a negative end could pass for a rise.
+  if (offsets[0] < 0 || offsets[members] < 0) return Invalid("an offset is negative");
   const auto build = [&]<typename T>(T first) {
     return AxisState::Build(
         members, 0,

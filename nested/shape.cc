@@ -89,12 +89,10 @@ absl::StatusOr<InferredLayout> InferLayout(int64_t members, int rank,
 
   for (int axis = 0; axis < rank; ++axis) {
     if (!chosen[axis]) continue;
-    TW_ASSIGN_OR_RETURN(const Tensor scratch, Tensor::Allocate(DType::kInt64, {members}));
-    const absl::Span<int64_t> lengths = scratch.mutable_elements<int64_t>();
-    for (int64_t member = 0; member < members; ++member) {
-      lengths[member] = extents[member * rank + axis];
-    }
-    TW_ASSIGN_OR_RETURN(RaggedAxis ragged_axis, RaggedAxis::FromLengths(lengths));
+    const auto write = [&](absl::Span<int64_t> lengths) {
+      for (int64_t m = 0; m < members; ++m) lengths[m] = extents[m * rank + axis];
+    };
+    TW_ASSIGN_OR_RETURN(RaggedAxis ragged_axis, MakeAxis(members, write));
     layout.axes.push_back(std::move(ragged_axis));
     shape[axis] = kRagged;
   }

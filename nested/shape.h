@@ -52,6 +52,15 @@ inline constexpr int kMostGroupLevels = 16;
 // Whether a nested tensor can have this many levels of groups.
 absl::Status CheckGroupLevels(int64_t levels);
 
+// The axis whose lengths `write` puts in the span that it is given.
+template <typename Write>
+absl::StatusOr<RaggedAxis> MakeAxis(int64_t members, Write write) {
+  const absl::StatusOr<Tensor> lengths = Tensor::Allocate(DType::kInt64, {members});
+  if (!lengths.ok()) return lengths.status();
+  write(lengths->mutable_elements<int64_t>());
+  return RaggedAxis::FromLengths(lengths->elements<int64_t>());
+}
+
 struct InferredLayout {
   Shape member_shape;
   NestedTensor::Axes axes;

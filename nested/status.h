@@ -3,6 +3,8 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -15,6 +17,18 @@ namespace tensorwise {
 template <typename... Args>
 absl::Status Invalid(fmt::format_string<Args...> format, Args&&... args) {
   return absl::InvalidArgumentError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+// An error with "label: " before its message, or OK.
+inline absl::Status Labelled(std::string_view label, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), fmt::format("{}: {}", label, std::string(status.message()))};
+}
+
+template <typename T>
+absl::StatusOr<T> Labelled(std::string_view label, absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return Labelled(label, result.status());
 }
 
 // A broken invariant: our mistake, never the user's.

@@ -12,7 +12,7 @@ export CCACHE_BASEDIR=$PWD
 # shellcheck disable=SC2034  # For the scripts that source this.
 build_packages=(g++ cmake ninja-build ccache llvm-19-dev libabsl-dev libtbb-dev libhwy-dev libfmt-dev
   libgtest-dev libgmock-dev rapidjson-dev libzip-dev zlib1g-dev libzstd-dev libboost-context-dev
-  python3)
+  locales python3)
 # shellcheck disable=SC2034
 python_packages=(python3-dev python3-venv)
 

@@ -197,7 +197,6 @@ class Walk {
 
   absl::StatusOr<RaggedAxis> WholeLists(int width) {
     const ForeignOffsets offsets = {Buffer(1) + runs_[0].begin * width, width};
-    if (offsets[0] < 0 || offsets[count_] < 0) return Malformed("an offset is negative");
     auto found = std::ranges::find_if(chunk_.axes, [&](const auto& known) {
       return known.first.width == width && known.second.members() == count_ &&
              (known.first.data == offsets.data ||

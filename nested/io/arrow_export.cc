@@ -4,6 +4,7 @@
 
 #include "tensorwise/nested/io/arrow.h"
 #include "tensorwise/nested/io/arrow_abi.h"
+#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -24,15 +25,15 @@ ArrowLevel ListsOf(const RaggedAxis& axis) {
 
 // The `count` lists on a ragged axis other than 0: a member has one for each index before it.
 absl::StatusOr<RaggedAxis> InnerLists(const NestedTensor& nested, int axis, int64_t count) {
-  TW_ASSIGN_OR_RETURN(const Tensor lengths, Tensor::Allocate(DType::kInt64, {count}));
-  int64_t* next = lengths.mutable_elements<int64_t>().data();
-  for (int64_t member = 0; member < nested.members(); ++member) {
-    const Shape shape = nested.ShapeOf(member);
-    int64_t lists = 1;
-    for (int k = 0; k < axis; ++k) lists *= shape[k];
-    next = std::fill_n(next, lists, shape[axis]);
-  }
-  return RaggedAxis::FromLengths(lengths.elements<int64_t>());
+  return MakeAxis(count, [&](absl::Span<int64_t> lengths) {
+    int64_t* next = lengths.data();
+    for (int64_t member = 0; member < nested.members(); ++member) {
+      const Shape shape = nested.ShapeOf(member);
+      int64_t lists = 1;
+      for (int k = 0; k < axis; ++k) lists *= shape[k];
+      next = std::fill_n(next, lists, shape[axis]);
+    }
+  });
 }
 
 absl::StatusOr<ArrowLevel> ValuesOf(const NestedTensor& nested, int64_t count) {

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <mutex>
-#include <system_error>
 
 #include "absl/strings/str_join.h"
 #include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/io/arrow.h"
 #include "tensorwise/nested/io/arrow_column.h"
+#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -44,7 +44,7 @@ absl::Status StreamError(ArrowArrayStream& stream, int code, int64_t row) {
           : code == EINVAL ? absl::StatusCode::kInvalidArgument
                            : absl::StatusCode::kUnknown,
           fmt::format("the Arrow stream failed at row {}: {}", row,
-                      text != nullptr ? text : std::generic_category().message(code))};
+                      text != nullptr ? text : ErrnoText(code))};
 }
 
 absl::StatusOr<NestedTensor> OnlyColumn(const absl::StatusOr<ArrowColumns>& columns) {
@@ -134,9 +134,7 @@ absl::StatusOr<NestedTensor> ArrowColumns::Get(std::string_view name) const {
   }
   absl::StatusOr<NestedTensor> column =
       state_->Convert(*std::ranges::find(state_->layout->columns, name, &arrow::Column::name));
-  if (column.ok() || name.empty()) return column;
-  return absl::Status(column.status().code(),
-                      fmt::format("column {}: {}", name, std::string(column.status().message())));
+  return column.ok() || name.empty() ? column : Labelled(fmt::format("column {}", name), column);
 }
 
 absl::StatusOr<ArrowReader> ArrowReader::Open(ArrowArrayStream* stream,

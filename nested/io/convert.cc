@@ -6,7 +6,6 @@
 
 #include "tensorwise/nested/element.h"
 #include "tensorwise/nested/format.h"
-#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 

@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <clocale>
+#include <cstring>
 #include <new>
-#include <system_error>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -83,16 +84,17 @@ bool IsUtf16(std::string_view bytes) {
   return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
 }
 
-absl::Status SystemError(std::string_view label, int error) {
-  absl::Status status(absl::ErrnoToStatusCode(error),
-                      fmt::format("{}: {}", label, std::generic_category().message(error)));
-  status.SetPayload("tensorwise/errno", absl::Cord(std::to_string(error)));
-  return status;
+std::string ErrnoText(int error) {
+  static const locale_t kPlain = newlocale(LC_ALL_MASK, "C", nullptr);
+  return strerror_l(error, kPlain);
 }
 
-absl::Status Labelled(std::string_view label, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), fmt::format("{}: {}", label, std::string(status.message()))};
+absl::Status SystemError(std::string_view label, int error) {
+  absl::Status status(absl::ErrnoToStatusCode(error),
+                      fmt::format("{}: {}", label, ErrnoText(error)));
+  // Not from a std::string: Clang and GCC give that constructor different symbols.
+  status.SetPayload("tensorwise/errno", absl::Cord(fmt::format_int(error).c_str()));
+  return status;
 }
 
 }  // namespace tensorwise

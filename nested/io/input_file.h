@@ -31,16 +31,10 @@ std::optional<FileFormat> FormatOfBytes(std::string_view bytes);
 // Whether they start with UTF-16's byte order mark.
 bool IsUtf16(std::string_view bytes);
 
+// What an errno means, in English whatever the locale.
+std::string ErrnoText(int error);
+
 // "label: No such file or directory", with the errno in decimal as the payload "tensorwise/errno".
 absl::Status SystemError(std::string_view label, int error);
-
-// An error with "label: " before its message, or OK.
-absl::Status Labelled(std::string_view label, const absl::Status& status);
-
-template <typename T>
-absl::StatusOr<T> Labelled(std::string_view label, absl::StatusOr<T> result) {
-  if (result.ok()) return result;
-  return Labelled(label, result.status());
-}
 
 }  // namespace tensorwise

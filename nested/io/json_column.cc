@@ -129,7 +129,7 @@ absl::StatusOr<NestedTensor> JsonColumn::Finish(const LoadOptions& options) cons
   if (!layout.ok()) {
     const std::string message = label_ + std::string(layout.status().message());
     if (culprit >= 0) return file_.ErrorAt(members_[culprit].start, message);
-    return absl::Status(layout.status().code(), fmt::format("{}: {}", file_.path, message));
+    return Labelled(file_.path, {layout.status().code(), message});
   }
 
   const DType dtype = options.dtype.value_or(values_.empty() ? DType::kFloat64 : spelt_dtype_);

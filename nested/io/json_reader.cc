@@ -9,11 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "fmt/ranges.h"
 #include "rapidjson/error/en.h"
-#include "rapidjson/reader.h"
 #include "tensorwise/nested/io/convert.h"
-#include "tensorwise/nested/io/input_file.h"
 #include "tensorwise/nested/io/json.h"
 #include "tensorwise/nested/io/json_column.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/io/text_file.h"
 #include "tensorwise/nested/status.h"
 
@@ -64,7 +63,7 @@ std::string Unescape(std::string_view raw) {
   const std::string quoted = fmt::format("\"{}\"", raw);
   rapidjson::StringStream stream(quoted.c_str());
   StringDecoder decoder;
-  rapidjson::Reader().Parse<rapidjson::kParseIterativeFlag>(stream, decoder);
+  JsonReader().Parse<rapidjson::kParseIterativeFlag>(stream, decoder);
   return decoder.decoded;
 }
 
@@ -159,10 +158,12 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Items> {
                                  "be one array, named .json"
                                : "the file ends too soon");
     }
-    return file_.ErrorAt(rest.data(), SyntaxError(result.Code(), rest));
+    return file_.ErrorAt(rest.data(),
+                         SyntaxError(result.Code(), text.substr(0, result.Offset()), rest));
   }
 
-  std::string SyntaxError(rapidjson::ParseErrorCode code, std::string_view rest) const {
+  std::string SyntaxError(rapidjson::ParseErrorCode code, std::string_view before,
+                          std::string_view rest) const {
     if (code == rapidjson::kParseErrorDocumentEmpty && rest.empty()) return "the file is empty";
     std::string excerpt(rest.substr(0, std::min<size_t>(rest.find_first_of("\r\n"), 20)));
     std::ranges::replace_if(excerpt, [](char c) { return !absl::ascii_isprint(c); }, '?');
@@ -176,6 +177,13 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Items> {
                   ? "A line must hold one item."
                   : "A .json file must hold one array; for one item a line, name it .jsonl.";
     }
+    if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#')) {
+      cause = "JSON has no comments.";
+    }
+    if ((rest.starts_with(']') || rest.starts_with('}')) &&
+        before.substr(0, before.find_last_not_of(" \t\r\n") + 1).ends_with(',')) {
+      cause = "JSON allows no comma before a closing bracket.";
+    }
     return fmt::format("bad JSON at '{}': {}", excerpt, cause);
   }
 
@@ -185,7 +193,7 @@ class Parser : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Items> {
   bool in_frame_ = false;
   int64_t depth_ = 0;
   TokenStream stream_ = {};
-  rapidjson::Reader reader_;
+  JsonReader reader_;
   absl::Status status_;
 };
 

@@ -7,10 +7,10 @@
 
 #include "fmt/compile.h"
 #include "fmt/format.h"
-#include "rapidjson/stringbuffer.h"
 #include "rapidjson/writer.h"
 #include "tensorwise/nested/element.h"
 #include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -203,8 +203,8 @@ absl::Status WriteJsonItems(absl::Span<const NamedValue> values, bool lines, std
 std::string ResultName(size_t index) { return fmt::format("result_{}", index); }
 
 std::string JsonString(std::string_view text) {
-  rapidjson::StringBuffer quoted;
-  rapidjson::Writer<rapidjson::StringBuffer>(quoted).String(text.data(), text.size());
+  JsonBuffer quoted;
+  rapidjson::Writer<JsonBuffer>(quoted).String(text.data(), text.size());
   return {quoted.GetString(), quoted.GetSize()};
 }
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/io/binary.h"
 #include "tensorwise/nested/status.h"
 
@@ -73,7 +74,7 @@ struct OpenArchive {
   Bytes bytes;
   Zip zip = {nullptr, zip_discard};
   std::vector<zip_uint64_t> indices;
-  std::mutex mutex;
+  Mutex mutex;
 };
 
 // Lets libzip write a new archive to a std::ostream.

@@ -12,9 +12,9 @@
 #include "fmt/ranges.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/memorystream.h"
-#include "rapidjson/reader.h"
 #include "tensorwise/nested/io/binary.h"
 #include "tensorwise/nested/io/json.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nested/strided.h"
@@ -170,7 +170,7 @@ absl::StatusOr<ArrayFile> OpenSafetensors(const Bytes& bytes) {
   rapidjson::MemoryStream header(bytes.view.data() + 8, length);
   constexpr unsigned kFlags =
       rapidjson::kParseIterativeFlag | rapidjson::kParseValidateEncodingFlag;
-  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(header, handler);
+  const rapidjson::ParseResult parsed = JsonReader().Parse<kFlags>(header, handler);
   if (parsed.Code() == rapidjson::kParseErrorTermination) return handler.Refusal();
   if (parsed.IsError()) {
     return Invalid("bad JSON at byte {} of the header: {}", parsed.Offset(),

@@ -4,8 +4,8 @@
 
 #include "rapidjson/encodedstream.h"
 #include "rapidjson/memorystream.h"
-#include "rapidjson/stringbuffer.h"
 #include "tensorwise/nested/io/input_file.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise {
@@ -16,7 +16,7 @@ bool ConvertUtf16(std::string& text) {
   if (text.size() % 2 != 0) return false;
   rapidjson::MemoryStream bytes(text.data(), text.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(bytes);
-  rapidjson::StringBuffer output;
+  JsonBuffer output;
   while (input.Peek() != 0) {
     using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
     if (!Transcoder::Transcode(input, output)) return false;

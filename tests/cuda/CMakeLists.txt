@@ -35,6 +35,8 @@ tensorwise_emulated(scatter_race_test thread $<TARGET_FILE:structure_test>
                     --gtest_filter=ScatterRaceTest.*)
 tensorwise_emulated(planted_race_test thread $<TARGET_FILE:emulated_test> --gtest_filter=PlantedRace*)
 
+tensorwise_emulated(locale_test none $<TARGET_FILE:locale_test>)
+
 if(TARGET hollow_cublas)
   tensorwise_emulated(no_cublas_test none env TENSORWISE_TEST_NO_CUBLAS=1
                       LD_LIBRARY_PATH=$<TARGET_FILE_DIR:hollow_cublas>:$<TARGET_FILE_DIR:emulated_driver>

@@ -11,6 +11,8 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   add_executable(fuzzer)
   target_link_libraries(fuzzer PRIVATE fuzz_driver ${fuzzed})
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+  target_compile_options(tensorwise_nested PRIVATE
+    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignored.txt)
 else()
   target_compile_options(fuzz_targets PRIVATE -O0)
 endif()

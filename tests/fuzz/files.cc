@@ -1,8 +1,8 @@
-// The targets for .npy and safetensors files.
+// The targets for .npy, safetensors and JSON files.
 //
-// A change to a header would nearly always be refused for the lengths that it upsets. So an input
-// that starts with '{' is a header, a null and the start of the data, and is given lengths to suit.
-// Any other input is a whole file.
+// A change to a binary header would nearly always be refused for the lengths that it upsets. So an
+// input that starts with '{' is a header, a null and the start of the data, and is given lengths to
+// suit. Any other input is a whole file.
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -14,6 +14,7 @@
 #include "tensorwise/nested/io/archive.h"
 #include "tensorwise/nested/io/binary.h"
 #include "tensorwise/nested/io/convert.h"
+#include "tensorwise/nested/io/json.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/tests/fuzz/target.h"
 
@@ -149,6 +150,38 @@ bool RunSafetensors(std::string_view input) {
   return !values.empty();
 }
 
+bool RunJson(std::string_view input) {
+  const absl::StatusOr<TextFile> text = TextFile::Decode("x", ExactBytes(input).view);
+  if (!Accepted(text.status())) return false;
+  bool loaded = false;
+  const auto check = [&](const absl::StatusOr<Value>& value) {
+    if (!Accepted(value.status())) return;
+    loaded = true;
+    std::ostringstream out;
+    WriteJson({*value}, out);
+    LoadOptions options = {.nested = value->is_nested()};
+    if (value->is_nested()) options.groups = value->nested().groups().size();
+    std::ostringstream again;
+    WriteJson({JsonFile::Of({"y", out.str()}, false)->Load(options).value()}, again);
+    TW_CHECK(again.str() == out.str());
+  };
+  for (const bool lines : {false, true}) {
+    const absl::StatusOr<JsonFile> file = JsonFile::Of(*text, lines);
+    if (!Accepted(file.status())) continue;
+    for (const LoadOptions& options : kLoadOptions) {
+      if (file->names().empty()) {
+        check(file->Load(options));
+      } else if (const std::string& name = file->names().back(); file->holds_results()) {
+        check(file->LoadResult(name, options));
+      } else if (const auto values = file->LoadRecords({{name, options}});
+                 Accepted(values.status())) {
+        check(values->at(name));
+      }
+    }
+  }
+  return loaded;
+}
+
 Tensor Zeros(DType dtype, const Shape& shape) {
   Tensor tensor = Tensor::Allocate(dtype, shape).value();
   std::memset(tensor.mutable_data(), 0, tensor.byte_size());
@@ -175,6 +208,15 @@ Target NpyTarget() {
   }
   target.seeds.emplace_back("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3, 2)}");
   return target;
+}
+
+Target JsonTarget() {
+  return {RunJson,
+          {"[1, 2.5]\n[]\r\n[-3e2]", "[[[1], [2]], [], [[]]]", "[[[[true]]], [[], [[false]]]]",
+           R"({"a": {"b": null}, "\u0078": [NaN, 1]})", R"([{"x": [[1, 2]]}, {"x": []}])",
+           R"([{"dtype": "int8", "members": [[1], []]}, {"value": [2], "dtype": "float16"}])",
+           std::string("\xFF\xFE[\0001\0]\0", 8)},
+          WithNumbers(R"([ ] [] [[]], , true null -Infinity 1e400 1.5e18 -0.0 "x": "value" {})")};
 }
 
 Target SafetensorsTarget() {

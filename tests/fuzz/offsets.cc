@@ -99,13 +99,11 @@ bool RunAxes(Numbers& numbers) {
   const std::vector<char> foreign = Packed(offsets, width);
   const absl::StatusOr<RaggedAxis> axis = RaggedAxis::FromOffsets(offsets);
   TW_CHECK(Accepted(axis.status()) == (offsets[0] >= 0 && std::ranges::is_sorted(offsets)));
-  if (offsets[0] >= 0) {
-    const absl::StatusOr<RaggedAxis> rebased = RebasedAxis({&foreign[1], width}, members);
-    TW_CHECK(Accepted(rebased.status()) == axis.ok());
-    TW_CHECK(!axis.ok() || rebased->offsets() == axis->Rebased()->offsets());
-  }
+  const absl::StatusOr<RaggedAxis> rebased = RebasedAxis({&foreign[1], width}, members);
+  TW_CHECK(Accepted(rebased.status()) == axis.ok());
   if (!axis.ok()) return false;
   TW_CHECK(axis->offsets() == absl::MakeConstSpan(offsets));
+  TW_CHECK(rebased->offsets() == axis->Rebased()->offsets());
   CheckRanges(*axis, numbers);
 
   const Counts lengths = LengthsOf(*axis);

@@ -26,6 +26,7 @@ Target ProgramTarget();
 Target EinsumTarget();
 Target NpyTarget();
 Target SafetensorsTarget();
+Target JsonTarget();
 Target OffsetsTarget();
 
 struct NamedTarget {
@@ -33,11 +34,9 @@ struct NamedTarget {
   Target (*make)();
 };
 
-inline constexpr NamedTarget kTargets[] = {{"program", ProgramTarget},
-                                           {"einsum", EinsumTarget},
-                                           {"npy", NpyTarget},
-                                           {"safetensors", SafetensorsTarget},
-                                           {"offsets", OffsetsTarget}};
+inline constexpr NamedTarget kTargets[] = {
+    {"program", ProgramTarget},         {"einsum", EinsumTarget}, {"npy", NpyTarget},
+    {"safetensors", SafetensorsTarget}, {"json", JsonTarget},     {"offsets", OffsetsTarget}};
 
 // `input` with one small change, which may bring in a word or a piece of a seed.
 std::string Mutate(const Target& target, std::string input, std::minstd_rand& random);

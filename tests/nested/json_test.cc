@@ -1,11 +1,7 @@
 #include "tensorwise/nested/io/json.h"
 
-#include <unistd.h>
-
 #include <bit>
 #include <cmath>
-#include <cstdio>
-#include <fstream>
 #include <sstream>
 
 #include "tensorwise/nested/element.h"
@@ -13,20 +9,12 @@
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/tests/nested/helpers.h"
+#include "tensorwise/tests/nested/scratch_file.h"
 
 namespace tensorwise {
 namespace {
 
 using namespace std::string_literals;
-
-struct ScratchFile {
-  ScratchFile(const std::string& text, const char* ending)
-      : path(fmt::format("{}tensorwise-{}-x{}", testing::TempDir(), getpid(), ending)) {
-    std::ofstream(path, std::ios::binary) << text;
-  }
-  ~ScratchFile() { std::remove(path.c_str()); }
-  std::string path;
-};
 
 absl::StatusOr<NestedTensor> Members(const ScratchFile& file, const LoadOptions& options) {
   TW_ASSIGN_OR_RETURN(const Value value, Load(file.path, options));
@@ -110,7 +98,11 @@ TEST(Json, RefusesBadMembers) {
   ExpectRefusals({
       {Load("no/such.jsonl"), "NOT_FOUND: no/such.jsonl: No such file"},
       {Load(testing::TempDir()), "Is a directory"},
-      {Lines("[1]\r\n\r\n[2,]"), "x.jsonl:3: bad JSON at ']'"},
+      {Lines("[1]\r\n\r\n[2,]"), "x.jsonl:3: bad JSON at ']': JSON allows no comma before"},
+      {Fields("[{\"x\": 1,\n}]", ".json"),
+       "x.json:2: bad JSON at '}]': JSON allows no comma before"},
+      {Lines("// x\n[1]"), "x.jsonl:1: bad JSON at '// x': JSON has no comments"},
+      {Lines("[1] # x"), "x.jsonl:1: bad JSON at '# x': JSON has no comments"},
       {Lines("[1]\n[2,\n3]"), "x.jsonl:2: the line ends inside an item"},
       {Lines("[1] [2]"), "A line must hold one item"},
       {Lines("[1]\n]"), "x.jsonl:2: bad JSON at ']': Invalid value"},

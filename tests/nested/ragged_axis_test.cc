@@ -5,6 +5,7 @@
 
 #include "absl/base/config.h"
 #include "tensorwise/nested/axis_cache.h"
+#include "tensorwise/nested/foreign_offsets.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/tests/nested/helpers.h"
 
@@ -85,6 +86,19 @@ TEST(RaggedAxis, FindsTheFirstDifferenceAnywhere) {
     if (member < 69) --lengths[member + 1];
     EXPECT_EQ(shifted.FirstDifference(Axis(lengths)), member);
   }
+}
+
+TEST(RaggedAxis, ChecksForeignOffsets) {
+  const auto rebased = [](const Ints& offsets) {
+    return RebasedAxis({reinterpret_cast<const char*>(offsets.data()), 8}, std::ssize(offsets) - 1);
+  };
+  EXPECT_EQ(Offsets(Must(rebased({2, 5, 5}))), (Ints{0, 3, 3}));
+  ExpectRefusals({
+      {rebased({-1, 2}), "an offset is negative"},
+      {rebased({1, INT64_MIN}), "an offset is negative"},
+      {rebased({1, 3, 2}), "member 1: offsets decrease from 3 to 2"},
+      {rebased({1, INT64_MIN, 2}), "offsets decrease"},
+  });
 }
 
 TEST(RaggedAxis, RemembersDerivedAxes) {
