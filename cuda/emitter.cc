@@ -1,6 +1,7 @@
 #include "tensorwise/cuda/emitter.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <iterator>
 #include <utility>
@@ -33,11 +34,20 @@ std::string StoredType(DType dtype) {
 
 std::string TypeOf(DType dtype) { return dtype == DType::kBool ? "bool" : StoredType(dtype); }
 
+// fmt 9 leaves `{:a}` to printf, whose point follows the locale.
+std::string HexText(double value) {
+  char digits[32];
+  char* const end =
+      std::to_chars(digits, std::end(digits), std::abs(value), std::chars_format::hex).ptr;
+  return (std::signbit(value) ? "-0x" : "0x") + std::string(digits, end);
+}
+
 std::string ConstantText(ops::Literal literal) {
   const std::string type = TypeOf(literal.dtype);
   if (type == "bool") return literal.bits != 0 ? "true" : "false";
   if (type[0] != 'f') return fmt::format("{}({:#x}u)", type, literal.bits);
-  if (std::isfinite(literal.AsDouble())) return fmt::format("{}({:a})", type, literal.AsDouble());
+  if (std::isfinite(literal.AsDouble()))
+    return fmt::format("{}({})", type, HexText(literal.AsDouble()));
   return fmt::format("Bitcast<{}>({}({:#x}u))", type, UnsignedOf(SizeOf(literal.dtype)),
                      literal.bits);
 }
