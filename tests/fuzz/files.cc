@@ -36,14 +36,15 @@ Bytes ExactBytes(std::string_view file) {
   return {{owner->data(), owner->size()}, owner};
 }
 
-std::vector<uint64_t> NumbersIn(std::string_view text) {
+// Those that `suffix` follows.
+std::vector<uint64_t> NumbersIn(std::string_view text, std::string_view suffix) {
   std::vector<uint64_t> numbers;
   const char* const end = text.data() + text.size();
   for (const char* at = text.data(); at < end; ++at) {
     uint64_t number = 0;
     const auto [after, error] = std::from_chars(at, end, number);
     if (error != std::errc()) continue;
-    numbers.push_back(number);
+    if (std::string_view(after, end).starts_with(suffix)) numbers.push_back(number);
     at = after - 1;
   }
   return numbers;
@@ -52,14 +53,13 @@ std::vector<uint64_t> NumbersIn(std::string_view text) {
 struct Framing {
   std::string_view magic;
   size_t length_bytes;
-  // From the numbers in the header.
-  uint64_t (*data_bytes)(const std::vector<uint64_t>&);
+  uint64_t (*data_bytes)(std::string_view header);
 
   Bytes FileOf(std::string_view input) const {
     if (!input.starts_with('{')) return ExactBytes(input);
     const std::string_view header = input.substr(0, input.find('\0'));
     std::string data(input.substr(std::min(header.size() + 1, input.size())));
-    data.resize(std::min(data_bytes(NumbersIn(header)), kMostDataBytes));
+    data.resize(std::min(data_bytes(header), kMostDataBytes));
     const uint64_t length = header.size();
     std::string file(magic);
     file.append(reinterpret_cast<const char*>(&length), length_bytes).append(header).append(data);
@@ -74,20 +74,21 @@ struct Framing {
   }
 };
 
-constexpr Framing kNpyFraming = {{"\x93NUMPY\1\0", 8}, 2, [](const std::vector<uint64_t>& numbers) {
-                                   uint64_t product = 1;
-                                   for (const uint64_t number : numbers) product *= number;
-                                   return product;
-                                 }};
+// The width of an element is a number in the header, as the extents are.
+uint64_t NpyDataBytes(std::string_view header) {
+  uint64_t product = 1;
+  for (const uint64_t number : NumbersIn(header, "")) product *= number;
+  return product;
+}
 
-constexpr Framing kSafetensorsFraming = {"", 8, [](const std::vector<uint64_t>& numbers) {
-                                           uint64_t end = 0;
-                                           for (const uint64_t number : numbers) {
-                                             if (number <= kMostDataBytes)
-                                               end = std::max(end, number);
-                                           }
-                                           return end;
-                                         }};
+uint64_t SafetensorsDataBytes(std::string_view header) {
+  uint64_t last = 0;
+  for (const uint64_t end : NumbersIn(header, "]}")) last = std::max(last, end);
+  return last;
+}
+
+constexpr Framing kNpyFraming = {{"\x93NUMPY\1\0", 8}, 2, NpyDataBytes};
+constexpr Framing kSafetensorsFraming = {"", 8, SafetensorsDataBytes};
 
 // No option loses or adds an element.
 void CheckConversions(const Value& value) {

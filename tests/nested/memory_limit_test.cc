@@ -34,9 +34,10 @@ absl::Status LoadWithRoom(const std::string& path, size_t bytes) {
 // With more and more room, it is refused until it loads.
 bool IsRefusedThenLoaded(const ScratchFile& file) {
   constexpr size_t kStep = kLongText / 2;
-  size_t room = kStep;
-  while (absl::IsResourceExhausted(LoadWithRoom(file.path, room))) room += kStep;
-  return room > kStep && Must(DataFile::Open(file.path)).Load("x").ok();
+  for (size_t room = kStep;; room += kStep) {
+    const absl::Status status = LoadWithRoom(file.path, room);
+    if (!absl::IsResourceExhausted(status)) return status.ok() && room > kStep;
+  }
 }
 
 ScratchFile DeepJson() {
