@@ -15,10 +15,6 @@ namespace {
 // Bool, integer, float.
 int KindOf(DType dtype) { return IsFloat(dtype) ? 2 : IsInteger(dtype) ? 1 : 0; }
 
-WideInteger Widen(Literal value) {
-  return IsSigned(value.dtype) ? WideInteger{value.AsInteger()} : WideInteger{value.bits};
-}
-
 bool Fits(WideInteger value, DType dtype) {
   return value >= Widen(Literal::Lowest(dtype)) && value <= Widen(Literal::Highest(dtype));
 }
@@ -51,6 +47,10 @@ int BaseOf(std::string_view text) {
 }
 
 }  // namespace
+
+WideInteger Widen(Literal value) {
+  return IsSigned(value.dtype) ? WideInteger{value.AsInteger()} : WideInteger{value.bits};
+}
 
 DType ComputeType(DType dtype) {
   return dtype == DType::kFloat16 || dtype == DType::kBFloat16 ? DType::kFloat32 : dtype;
@@ -116,6 +116,7 @@ Array WeakFloat(GraphBuilder& builder, double value) {
 }
 
 Array ParseNumber(GraphBuilder& builder, std::string_view text) {
+  builder.Spend(text.size() / 8);
   const char* const end = text.data() + text.size();
   if (const int base = BaseOf(text); base != 10) {
     uint64_t value = 0;

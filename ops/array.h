@@ -26,6 +26,9 @@ struct Array {
   std::optional<WideInteger> integer;
 };
 
+// Of an integer or a bool.
+WideInteger Widen(Literal value);
+
 // The dtype in which values of `dtype` are computed.
 DType ComputeType(DType dtype);
 

@@ -39,9 +39,11 @@ Levels FindLevels(const GraphBuilder& builder, NodeId id,
   return seen[id] = levels;
 }
 
-Levels LevelsOf(const GraphBuilder& builder, NodeId id) {
+Levels LevelsOf(GraphBuilder& builder, NodeId id) {
   absl::flat_hash_map<NodeId, Levels> seen;
-  return FindLevels(builder, id, seen);
+  const Levels levels = FindLevels(builder, id, seen);
+  builder.Spend(seen.size());
+  return levels;
 }
 
 // Where a quantised node has one of the `wanted` values. It skips making the floats if it can.
@@ -67,20 +69,18 @@ Formula Has(GraphBuilder& builder, NodeId id, Levels wanted) {
 }
 
 // Whether the elements along `axis` are neighbours in what the node is computed from.
-bool LiesTogether(const GraphBuilder& builder, NodeId id, int axis) {
+bool LiesTogether(GraphBuilder& builder, NodeId id, int axis) {
   while (true) {
     const Node& node = builder[id];
-    auto place_in = [&](const Node& view) {
-      return static_cast<int>(std::ranges::find(view.axes, axis) - view.axes.begin());
-    };
+    builder.Spend();
     auto is_whole = [&](NodeId operand) {
       const Node& view = builder[operand];
       return view.kind != NodeKind::kView ||
              builder[view.operands[0]].shape.size() == view.shape.size();
     };
     const auto whole = std::ranges::find_if(node.operands, is_whole);
-    if (node.kind == NodeKind::kView && place_in(node) < std::ssize(node.axes)) {
-      axis = place_in(node);
+    if (node.kind == NodeKind::kView && PlaceOf(node.axes, axis) < std::ssize(node.axes)) {
+      axis = PlaceOf(node.axes, axis);
       id = node.operands[0];
     } else if (node.kind == NodeKind::kMap && whole != node.operands.end()) {
       id = *whole;
@@ -143,7 +143,7 @@ class Packer {
 
 }  // namespace
 
-bool IsQuantised(const GraphBuilder& builder, NodeId node) {
+bool IsQuantised(GraphBuilder& builder, NodeId node) {
   return IsFloat(builder[node].dtype) && (LevelsOf(builder, node) & kOtherLevel) == 0;
 }
 
@@ -165,6 +165,23 @@ NodeId RightWords(GraphBuilder& builder, NodeId quantised, int axis) {
   if (!has_zeros) return first;
   const Formula second{&builder, packer.Restored(packer.Plane(kMinusOne | kZeroLevel))};
   return Select(PositionsAlong(builder, shape, 0).Equals(0), first, second);
+}
+
+NodeId JoinWords(GraphBuilder& builder, NodeId words, Dim halves, const AxisList& kept,
+                 const AxisList& summed) {
+  const Dims from = builder[words].shape;
+  const bool has_halves = from.size() > kept.size() + summed.size();
+  Dims shape;
+  AxisList axes(from.size(), -1);
+  auto append = [&](int axis) {
+    axes[axis] = static_cast<int>(shape.size());
+    shape.push_back(from[axis]);
+  };
+  for (int axis : kept) append(axis + has_halves);
+  if (!halves.IsOne()) has_halves ? append(0) : shape.push_back(halves);
+  for (int axis : summed) append(axis + has_halves);
+  return JoinAxes(builder, builder.View(words, shape, axes), static_cast<int>(kept.size()),
+                  std::ssize(shape) - std::ssize(kept));
 }
 
 NodeId FromDotBits(GraphBuilder& builder, NodeId sum, Dim halves, DType dtype) {

@@ -10,11 +10,16 @@
 
 namespace tensorwise::ops {
 
-bool IsQuantised(const GraphBuilder& builder, NodeId node);
+bool IsQuantised(GraphBuilder& builder, NodeId node);
 
 // These make `axis` one of words. The second puts the halves before all axes, as 1 or 2.
 NodeId LeftWords(GraphBuilder& builder, NodeId quantised, int axis);
 NodeId RightWords(GraphBuilder& builder, NodeId quantised, int axis);
+
+// Gives either operand's words the axes `kept`, and then one that joins the halves and the axes
+// `summed`. These number the axes of what was quantised.
+NodeId JoinWords(GraphBuilder& builder, NodeId words, Dim halves, const AxisList& kept,
+                 const AxisList& summed);
 
 // The product in `dtype`, given the sum of kDotBits over so many halves.
 NodeId FromDotBits(GraphBuilder& builder, NodeId sum, Dim halves, DType dtype);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <vector>
 
+#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/subscript.h"
 
 namespace tensorwise::ops::builtins {
@@ -12,18 +12,12 @@ namespace {
 
 constexpr int64_t kMostBins = int64_t{1} << 24;
 
-const Array& ArrayAt(const OpCall& call, size_t index) {
-  return AsArray(call.arguments[index], "an argument");
-}
-
 std::vector<Array> AllArrays(const OpCall& call) {
   std::vector<Array> arrays;
   arrays.reserve(call.arguments.size());
-  for (size_t i = 0; i < call.arguments.size(); ++i) arrays.push_back(ArrayAt(call, i));
+  for (size_t i = 0; i < call.arguments.size(); ++i) arrays.push_back(call.ArrayAt(i));
   return arrays;
 }
-
-Dims ShapeOf(const OpCall& call) { return call.builder[ArrayAt(call, 0).node].shape; }
 
 Array MapOfRow(GraphBuilder& builder, const OpRow& row, DType dtype,
                absl::Span<const Array> operands) {
@@ -33,22 +27,18 @@ Array MapOfRow(GraphBuilder& builder, const OpRow& row, DType dtype,
 }
 
 // The axes that the second argument names in the first.
-AxisList AxesOf(const OpCall& call) {
-  return AsAxes(call.builder, call.arguments[1], static_cast<int>(ShapeOf(call).size()));
-}
+AxisList AxesOf(const OpCall& call) { return AsAxes(call.builder, call.arguments[1], call.Rank()); }
 
 // The mask that has shortened the one axis that the second argument names, or none.
 NodeId MaskOver(const OpCall& call) {
   const AxisList axes = AxesOf(call);
-  return axes.size() == 1 ? call.builder.MaskOf(ShapeOf(call)[axes[0]]) : NodeId();
+  return axes.size() == 1 ? call.builder.MaskOf(call.Shape()[axes[0]]) : NodeId();
 }
 
 // The weak integer `bound`, or if `op` would pass over it for every value of `dtype`, the nearest
 // one.
 Array Toward(GraphBuilder& builder, const Array& bound, Op op, DType dtype) {
-  const Literal limit = Identity(op, dtype);
-  const WideInteger edge =
-      IsSigned(dtype) ? WideInteger{limit.AsInteger()} : WideInteger{limit.bits};
+  const WideInteger edge = Widen(Identity(op, dtype));
   if (bound.integer) {
     return WeakInteger(builder, op == Op::kMaximum ? std::max(*bound.integer, edge)
                                                    : std::min(*bound.integer, edge));
@@ -97,8 +87,8 @@ Object Length(const OpCall& call) {
     length.per_member = (*tuple)->per_member;
     return length;
   }
-  if (ShapeOf(call).empty()) Refuse("a scalar has no length");
-  return CountOver(call.builder, ArrayAt(call, 0), {0});
+  if (call.Shape().empty()) Refuse("a scalar has no length");
+  return CountOver(call.builder, call.ArrayAt(0), {0});
 }
 
 Object Range(const OpCall& call) {
@@ -107,8 +97,8 @@ Object Range(const OpCall& call) {
     return ApplyOperator(builder, symbol, {a, b});
   };
   const bool from_zero = call.arguments[1].If<None>() != nullptr;
-  std::vector<Array> bounds = {from_zero ? WeakInteger(builder, 0) : ArrayAt(call, 0),
-                               ArrayAt(call, from_zero ? 0 : 1), ArrayAt(call, 2)};
+  std::vector<Array> bounds = {from_zero ? WeakInteger(builder, 0) : call.ArrayAt(0),
+                               call.ArrayAt(from_zero ? 0 : 1), call.ArrayAt(2)};
   const DType dtype = IsFloat(CommonType(bounds)) ? DType::kFloat64 : DType::kInt64;
   for (Array& bound : bounds) {
     if (!builder[bound.node].shape.empty()) Refuse("the arguments of arange must be scalars");
@@ -139,9 +129,9 @@ Object Range(const OpCall& call) {
 }
 
 Object Fill(const OpCall& call) {
-  const DType dtype = ArrayAt(call, 0).dtype;
-  const NodeId value = CastArray(call.builder, ArrayAt(call, 1), dtype).node;
-  return MakeArray(call.builder, call.builder.BroadcastTo(value, ShapeOf(call)), dtype);
+  const DType dtype = call.ArrayAt(0).dtype;
+  const NodeId value = CastArray(call.builder, call.ArrayAt(1), dtype).node;
+  return MakeArray(call.builder, call.builder.BroadcastTo(value, call.Shape()), dtype);
 }
 
 Object MemberIndex(const OpCall& call) {
@@ -161,26 +151,26 @@ Object FloatMap(const OpCall& call) {
 }
 
 Object RoundingMap(const OpCall& call) {
-  return IsFloat(ArrayAt(call, 0).dtype) ? FloatMap(call) : call.arguments[0];
+  return IsFloat(call.ArrayAt(0).dtype) ? FloatMap(call) : call.arguments[0];
 }
 
 Object ToFloat(const OpCall& call) {
-  const Array& x = ArrayAt(call, 0);
+  const Array& x = call.ArrayAt(0);
   const DType dtype = Floating(x.dtype);
   return MakeArray(call.builder, Coerce(call.builder, x, dtype), dtype, x.weak);
 }
 
 Object Clip(const OpCall& call) {
-  Array x = ArrayAt(call, 0);
+  Array x = call.ArrayAt(0);
   std::vector<Array> given = {x};
   for (size_t i : {1, 2}) {
-    if (!call.arguments[i].If<None>()) given.push_back(ArrayAt(call, i));
+    if (!call.arguments[i].If<None>()) given.push_back(call.ArrayAt(i));
   }
   const DType dtype = CommonType(given);
   for (size_t i : {1, 2}) {
     if (call.arguments[i].If<None>()) continue;
     const Op op = i == 1 ? Op::kMaximum : Op::kMinimum;
-    Array bound = ArrayAt(call, i);
+    Array bound = call.ArrayAt(i);
     // As in NumPy, a number too far out to clip anything need not fit the dtype.
     if (bound.weak && IsInteger(bound.dtype) && IsInteger(dtype)) {
       bound = Toward(call.builder, bound, op, dtype);
@@ -205,7 +195,7 @@ Object Where(const OpCall& call) {
 }
 
 Object BitwiseCount(const OpCall& call) {
-  Array x = ArrayAt(call, 0);
+  Array x = call.ArrayAt(0);
   if (IsFloat(x.dtype)) Refuse("bitwise_count needs integers, not {}", DTypeName(x.dtype));
   if (IsSigned(x.dtype)) x = MapIn(call.builder, x.dtype, Op::kAbs, {x});
   if (x.dtype != DType::kBool) x = MapIn(call.builder, x.dtype, Op::kPopCount, {x});
@@ -213,51 +203,44 @@ Object BitwiseCount(const OpCall& call) {
 }
 
 Object CastByName(const OpCall& call) {
-  return CastArray(call.builder, ArrayAt(call, 0), *DTypeFromName(call.row.name));
+  return CastArray(call.builder, call.ArrayAt(0), *DTypeFromName(call.row.name));
 }
 
 Object AsType(const OpCall& call) {
   const DType* dtype = call.arguments[1].If<DType>();
   if (!dtype) Refuse("astype needs a dtype, such as float32");
-  return CastArray(call.builder, ArrayAt(call, 0), *dtype);
+  return CastArray(call.builder, call.ArrayAt(0), *dtype);
 }
 
 Object Reduce(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const DType dtype = ReducedType(call.row.op, ArrayAt(call, 0).dtype);
+  const DType dtype = ReducedType(call.row.op, call.ArrayAt(0).dtype);
   const AxisList axes = AxesOf(call);
-  NodeId reduced = builder.Reduce(call.row.op, Coerce(builder, ArrayAt(call, 0), dtype), axes);
+  NodeId reduced = builder.Reduce(call.row.op, Coerce(builder, call.ArrayAt(0), dtype), axes);
   if (!axes.empty()) reduced = WithRuleOf(builder, reduced, call.row);
   if (AsKnownInteger(builder, call.arguments[2], "keepdims") != 0) {
-    Dims shape = ShapeOf(call);
-    AxisList kept;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (std::ranges::count(axes, axis)) {
-        shape[axis] = Dim::Fixed(1);
-      } else {
-        kept.push_back(axis);
-      }
-    }
-    reduced = builder.View(reduced, shape, kept);
+    Dims shape = call.Shape();
+    for (int axis : axes) shape[axis] = Dim::Fixed(1);
+    reduced = builder.View(reduced, shape, OtherAxes(shape.size(), axes));
   }
   return MakeArray(builder, reduced, dtype);
 }
 
 Object BatchReduce(const OpCall& call) {
   const Op op = call.row.op;
-  const DType dtype = ReducedType(op, ArrayAt(call, 0).dtype);
+  const DType dtype = ReducedType(op, call.ArrayAt(0).dtype);
   // There may be many members, and their order is not one that suits float32.
   const DType wide = TotalType(op, dtype);
   return MakeArray(call.builder,
-                   call.builder.BatchReduce(op, Coerce(call.builder, ArrayAt(call, 0), wide)),
+                   call.builder.BatchReduce(op, Coerce(call.builder, call.ArrayAt(0), wide)),
                    dtype);
 }
 
-Object Count(const OpCall& call) { return CountOver(call.builder, ArrayAt(call, 0), AxesOf(call)); }
+Object Count(const OpCall& call) { return CountOver(call.builder, call.ArrayAt(0), AxesOf(call)); }
 
 Object Position(const OpCall& call) {
   if (call.arguments[1].If<Tuple>()) Refuse("axis must be one integer, or None");
-  const Dims shape = ShapeOf(call);
+  const Dims shape = call.Shape();
   const AxisList axes = AxesOf(call);
   Dims spanned;
   for (int axis : axes) spanned.push_back(shape[axis]);
@@ -270,13 +253,11 @@ Object Renumber(const OpCall& call) {
   GraphBuilder& builder = call.builder;
   const NodeId mask = MaskOver(call);
   if (!mask) return call.arguments[2];
-  const Formula found{&builder, ArrayAt(call, 2).node};
+  const Formula found{&builder, call.ArrayAt(2).node};
   Dims shape = builder[found].shape;
-  AxisList axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
   const int last = static_cast<int>(shape.size());
   shape.push_back(builder[mask].shape[0]);
-  const Formula up_to{&builder, builder.View(found, shape, axes)};
+  const Formula up_to{&builder, builder.View(found, shape, InOrder(last))};
   const Formula counted = (PositionsAlong(builder, shape, last) <= up_to) & Formula{&builder, mask};
   const Formula count{&builder, builder.Reduce(Op::kAdd, counted.As(DType::kInt64), {last})};
   return MakeArray(builder, count - 1, DType::kInt64);
@@ -285,7 +266,7 @@ Object Renumber(const OpCall& call) {
 Object Histogram(const OpCall& call) {
   GraphBuilder& builder = call.builder;
   auto real = [&](size_t index) {
-    return Formula{&builder, Coerce(builder, ArrayAt(call, index), DType::kFloat64)};
+    return Formula{&builder, Coerce(builder, call.ArrayAt(index), DType::kFloat64)};
   };
   const int64_t bins = AsKnownInteger(builder, call.arguments[1], "bins");
   if (bins < 1 || bins > kMostBins) Refuse("bins must be from 1 to {}, not {}", kMostBins, bins);

@@ -4,18 +4,13 @@
 #include "tensorwise/ops/contraction.h"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "tensorwise/ops/bits.h"
 #include "tensorwise/ops/contraction_order.h"
-#include "tensorwise/ops/einsum_string.h"
 #include "tensorwise/ops/layout.h"
-#include "tensorwise/ops/limits.h"
-#include "tensorwise/ops/subscript.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -42,8 +37,10 @@ AxisList Only(const AxisList& labels, LabelSet wanted) {
   return found;
 }
 
-int PlaceOf(const AxisList& labels, int label) {
-  return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+AxisList PlacesIn(const AxisList& labels, const AxisList& wanted) {
+  AxisList places;
+  for (int label : wanted) places.push_back(PlaceOf(labels, label));
+  return places;
 }
 
 AxisList LabelRun(size_t first, size_t count) {
@@ -52,11 +49,8 @@ AxisList LabelRun(size_t first, size_t count) {
   return labels;
 }
 
-bool Differ(Dim a, Dim b) { return a != b && !a.symbol && !b.symbol; }
-
 class Contraction {
  public:
-  // `extents` has one for each label. An axis has its label's extent, or else a fixed 1.
   Contraction(GraphBuilder& builder, Dims extents)
       : builder_(builder), extents_(std::move(extents)) {}
 
@@ -79,6 +73,7 @@ class Contraction {
       value = SummedDownTo(value, needed);
       factors.push_back({SetOf(value.labels), builder_[value.node].per_member});
     }
+    builder_.Spend(SearchCost(factors.size()));
     const auto steps = OrderContraction(factors, SetOf(result), extents_);
     for (const ContractionStep& step : steps) {
       const Labelled& a = values[step.left];
@@ -128,9 +123,7 @@ class Contraction {
   }
 
   NodeId Spread(const Labelled& value, const AxisList& labels) {
-    AxisList axes;
-    for (int label : value.labels) axes.push_back(PlaceOf(labels, label));
-    return builder_.View(value.node, ShapeOf(labels), axes);
+    return builder_.View(value.node, ShapeOf(labels), PlacesIn(labels, value.labels));
   }
 
   NodeId Sum(NodeId node, const AxisList& axes) {
@@ -139,8 +132,7 @@ class Contraction {
   }
 
   Labelled SummedDownTo(const Labelled& value, LabelSet kept) {
-    AxisList axes;
-    for (int label : Only(value.labels, ~kept)) axes.push_back(PlaceOf(value.labels, label));
+    const AxisList axes = PlacesIn(value.labels, Only(value.labels, ~kept));
     return {Sum(value.node, axes), Only(value.labels, kept)};
   }
 
@@ -170,27 +162,14 @@ class Contraction {
     const NodeId b = RightWords(builder_, right.node, PlaceOf(right.labels, packed));
     const NodeId a = LeftWords(builder_, left.node, PlaceOf(left.labels, packed));
     const Dim halves = builder_[b].shape[0];
-    auto spread = [&](NodeId words, AxisList labels) {
-      constexpr int kHalves = -1;
-      AxisList order = Only(labels, ~SetOf(summed));
-      const int kept = static_cast<int>(order.size());
-      AxisList places;
-      for (int label : order) places.push_back(PlaceOf(result, label));
-      places.push_back(static_cast<int>(result.size()));
-      if (!halves.IsOne()) order.push_back(kHalves);
-      order.insert(order.end(), summed.begin(), summed.end());
-      if (words == b) labels.insert(labels.begin(), kHalves);
-      Dims shape(order.size(), halves);
-      AxisList axes;
-      for (size_t k = 0; k < labels.size(); ++k) {
-        const int place = PlaceOf(order, labels[k]);
-        axes.push_back(place < std::ssize(order) ? place : -1);
-        if (axes[k] >= 0) shape[place] = builder_[words].shape[k];
-      }
-      words = JoinAxes(builder_, builder_.View(words, shape, axes), kept, std::ssize(order) - kept);
+    auto spread = [&](NodeId words, const AxisList& labels) {
+      const AxisList kept = Only(labels, ~SetOf(summed));
+      words = JoinWords(builder_, words, halves, PlacesIn(labels, kept), PlacesIn(labels, summed));
       Dims all = ShapeOf(result);
       all.push_back(builder_[words].shape.back());
-      return builder_.View(words, all, places);
+      AxisList axes = PlacesIn(result, kept);
+      axes.push_back(static_cast<int>(result.size()));
+      return builder_.View(words, all, axes);
     };
     const NodeId x = spread(a, left.labels);
     const NodeId sum = builder_.Contract(x, spread(b, right.labels), 1, Op::kDotBits);
@@ -234,101 +213,12 @@ Dim InnerExtent(GraphBuilder& builder, const Dims& a, const Dims& b) {
   return builder.SameExtent(a.back(), other);
 }
 
-// Gives einsum's letters, and the axes that "..." stands for, labels and extents.
-class EinsumLabels {
- public:
-  explicit EinsumLabels(GraphBuilder& builder) : builder_(builder) {}
-
-  AxisList OfOperand(const std::string& letters, const Dims& shape) {
-    shapes_.push_back(shape);
-    const bool open = letters.find(kEllipsisLabel) != std::string::npos;
-    const size_t named = letters.size() - (open ? 1 : 0);
-    if (open ? named > shape.size() : named != shape.size()) {
-      Refuse("einsum has {} for {}", named == 1 ? "1 label" : fmt::format("{} labels", named),
-             Operand(shapes_.size() - 1));
-    }
-    unnamed_ = std::max(unnamed_, shape.size() - named);
-    const AxisList labels = Expand(letters, shape.size() - named);
-    // The axes of a diagonal do not broadcast against each other.
-    Dims own = shape;
-    for (size_t k = 0; k < labels.size(); ++k) {
-      Dim& first = own[PlaceOf(labels, labels[k])];
-      if (Differ(first, own[k])) {
-        Refuse("{} has the extents {} and {} in {}", NameOf(labels[k]), first.fixed, own[k].fixed,
-               Operand(shapes_.size() - 1));
-      }
-      first = builder_.SameExtent(first, own[k]);
-    }
-    for (size_t k = 0; k < labels.size(); ++k) Meet(labels[k], own[PlaceOf(labels, labels[k])]);
-    return labels;
-  }
-
-  AxisList OfResult(const std::string& letters) {
-    if (unnamed_ > 0 && letters.find(kEllipsisLabel) == std::string::npos) {
-      Refuse("the result of einsum needs '...', since that stands for axes of an operand");
-    }
-    return Expand(letters, unnamed_);
-  }
-
-  const Dims& extents() const { return extents_; }
-
- private:
-  AxisList Expand(const std::string& letters, size_t unnamed) {
-    AxisList labels;
-    for (char letter : letters) {
-      if (letter != kEllipsisLabel) labels.push_back(LabelOf(letter));
-      while (letter == kEllipsisLabel && unnamed > 0) {
-        labels.push_back(LabelOf(-static_cast<int>(unnamed--)));
-      }
-    }
-    return labels;
-  }
-
-  int LabelOf(int name) {
-    const int label = PlaceOf(names_, name);
-    if (label < std::ssize(names_)) return label;
-    if (label == std::numeric_limits<LabelSet>::digits) {
-      Refuse("einsum can have {} labels at most, counting the axes of '...'", label);
-    }
-    names_.push_back(name);
-    extents_.push_back(Dim::Fixed(1));
-    sources_.push_back(0);
-    return label;
-  }
-
-  // Broadcasts a label's extent with the one that it has in the latest operand.
-  void Meet(int label, Dim dim) {
-    Dim& extent = extents_[label];
-    if (dim.IsOne()) return;
-    if (!extent.IsOne() && Differ(extent, dim)) {
-      Refuse("{} has extent {} in {}, but {} in {}", NameOf(label), extent.fixed,
-             Operand(sources_[label]), dim.fixed, Operand(shapes_.size() - 1));
-    }
-    const Dim met = extent.IsOne() ? dim : builder_.SameExtent(extent, dim);
-    if (std::exchange(extent, met) != met) sources_[label] = shapes_.size() - 1;
-  }
-
-  std::string NameOf(int label) const {
-    return names_[label] < 0 ? fmt::format("axis {} of '...'", names_[label])
-                             : fmt::format("the label '{:c}'", names_[label]);
-  }
-
-  std::string Operand(size_t index) const {
-    return fmt::format("operand {}, of shape {}", index, ShapeForUser(shapes_[index]));
-  }
-
-  GraphBuilder& builder_;
-  std::vector<Dims> shapes_;
-  // The most axes that "..." stands for.
-  size_t unnamed_ = 0;
-  // For each label: its letter, or its place in "..." from the end; its extent; and the operand
-  // that gave that.
-  AxisList names_;
-  Dims extents_;
-  std::vector<size_t> sources_;
-};
-
 }  // namespace
+
+Array Contract(GraphBuilder& builder, Dims extents, std::vector<Array> arrays,
+               absl::Span<const AxisList> labels, const AxisList& result) {
+  return Contraction(builder, std::move(extents)).Run(std::move(arrays), labels, result);
+}
 
 Array MatrixProduct(GraphBuilder& builder, const Array& a, const Array& b) {
   const Dims x = builder[a.node].shape;
@@ -359,15 +249,15 @@ Array MatrixProduct(GraphBuilder& builder, const Array& a, const Array& b) {
   const AxisList result = LabelRun(0, extents.size());
   left.push_back(add(inner));
   right.insert(right.end() - (y.size() > 1 ? 1 : 0), left.back());
-  return Contraction(builder, extents).Run({a, b}, {left, right}, result);
+  return Contract(builder, extents, {a, b}, {left, right}, result);
 }
 
 namespace builtins {
 
 Object Dot(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const Array& a = AsArray(call.arguments[0], "an argument");
-  const Array& b = AsArray(call.arguments[1], "an argument");
+  const Array& a = call.ArrayAt(0);
+  const Array& b = call.ArrayAt(1);
   const Dims x = builder[a.node].shape;
   const Dims y = builder[b.node].shape;
   Dims extents = x;
@@ -380,31 +270,8 @@ Object Dot(const OpCall& call) {
     const int merged = std::exchange(right[y.size() - std::min<size_t>(y.size(), 2)], left.back());
     summed = SetOf({left.back(), merged});
   }
-  return Contraction(builder, extents)
-      .Run({a, b}, {left, right}, Only(LabelRun(0, extents.size()), ~summed));
-}
-
-Object Einsum(const OpCall& call) {
-  const String* text = call.arguments[0].If<String>();
-  if (!text) Refuse("einsum needs a string first, as in einsum('ij,jk->ik', a, b)");
-  const EinsumString parsed = ParseEinsumString(text->text, text->start);
-  const std::vector<Object> operands = ItemsOf(call.arguments[1]);
-  if (operands.size() != parsed.operands.size()) {
-    Refuse("einsum has subscripts for {} operand{}, but got {}", parsed.operands.size(),
-           parsed.operands.size() == 1 ? "" : "s", operands.size());
-  }
-  if (operands.size() > kMaxEinsumOperands) {
-    Refuse("einsum can have {} operands at most", kMaxEinsumOperands);
-  }
-  EinsumLabels names(call.builder);
-  std::vector<Array> arrays;
-  std::vector<AxisList> labels;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    arrays.push_back(AsArray(operands[i], "an operand"));
-    labels.push_back(names.OfOperand(parsed.operands[i], Dims(call.builder[arrays[i].node].shape)));
-  }
-  const AxisList result = names.OfResult(parsed.result);
-  return Contraction(call.builder, names.extents()).Run(std::move(arrays), labels, result);
+  return Contract(builder, extents, {a, b}, {left, right},
+                  Only(LabelRun(0, extents.size()), ~summed));
 }
 
 }  // namespace builtins

@@ -158,6 +158,12 @@ double EstimatedSize(LabelSet labels, absl::Span<const Dim> extents) {
   return size;
 }
 
+size_t SearchCost(size_t operands) {
+  size_t splits = 1;
+  for (size_t k = 0; k < std::min(operands, kMostSearched); ++k) splits *= 3;
+  return (operands * operands * operands + splits) / 16;
+}
+
 std::vector<ContractionStep> OrderContraction(absl::Span<const Factor> operands, LabelSet result,
                                               absl::Span<const Dim> extents) {
   return OrderSearch(operands, result, extents).Run();

@@ -33,6 +33,9 @@ struct ContractionStep {
 std::vector<ContractionStep> OrderContraction(absl::Span<const Factor> operands, LabelSet result,
                                               absl::Span<const Dim> extents);
 
+// What ordering so many operands takes, in the steps of GraphBuilder::Spend.
+size_t SearchCost(size_t operands);
+
 // The number of elements that `labels` span, with a guess for each ragged extent.
 double EstimatedSize(LabelSet labels, absl::Span<const Dim> extents);
 

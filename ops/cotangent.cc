@@ -21,15 +21,16 @@ NodeId NarrowView(GraphBuilder& builder, NodeId node, const Dims& shape, AxisLis
   return builder.View(node, std::move(narrow), std::move(axes));
 }
 
-NodeId NarrowedTo(GraphBuilder& builder, NodeId id, int depth) {
+// With an extent of 1 along each axis that only repeats the node.
+NodeId Narrowed(GraphBuilder& builder, NodeId id, int depth = kDeepestNarrowing) {
   Node node = builder[id];
   if (node.shape.empty() || depth == 0) return id;
   if (node.kind == NodeKind::kView) {
-    const NodeId source = NarrowedTo(builder, node.operands[0], depth - 1);
+    const NodeId source = Narrowed(builder, node.operands[0], depth - 1);
     return NarrowView(builder, source, node.shape, node.axes);
   }
   if (node.kind != NodeKind::kMap) return id;
-  for (NodeId& operand : node.operands) operand = NarrowedTo(builder, operand, depth - 1);
+  for (NodeId& operand : node.operands) operand = Narrowed(builder, operand, depth - 1);
   return builder.WithRule(builder.Map(node.op, node.dtype, node.operands), node.rule);
 }
 
@@ -122,10 +123,6 @@ Cotangent Unviewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape
 NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const AxisList& axes) {
   const auto [any, left] = Combined(builder, Op::kMaximum, mask, axes);
   return NarrowView(builder, any, shape, left);
-}
-
-NodeId Narrowed(GraphBuilder& builder, NodeId node) {
-  return NarrowedTo(builder, node, kDeepestNarrowing);
 }
 
 std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id) {

@@ -42,9 +42,6 @@ Cotangent Unviewed(GraphBuilder& builder, Cotangent cotangent, const Dims& shape
 // The same for a mask alone, which then holds where it held for any repetition.
 NodeId UnviewedMask(GraphBuilder& builder, NodeId mask, const Dims& shape, const AxisList& axes);
 
-// `node`, with an extent of 1 along each axis that only repeats it.
-NodeId Narrowed(GraphBuilder& builder, NodeId node);
-
 // What a node repeats or moves, and along which of its axes. Any other node is a view of itself.
 std::pair<NodeId, AxisList> SourceOf(const GraphBuilder& builder, NodeId id);
 

@@ -3,47 +3,22 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <limits>
 #include <numbers>
 #include <utility>
 
 #include "tensorwise/nested/status.h"
+#include "tensorwise/ops/deep_stack.h"
 #include "tensorwise/ops/gradient.h"
 #include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
 #include "tensorwise/ops/op_table.h"
 #include "tensorwise/ops/program.h"
+#include "tensorwise/ops/scope.h"
 #include "tensorwise/ops/subscript.h"
 
 namespace tensorwise::ops {
-
-// One binding, and through `outer` those made before it.
-struct Scope {
-  std::string_view name;
-  Object value;
-  const Scope* outer;
-};
-
 namespace {
-
-struct CallArguments {
-  std::vector<Object> positional;
-  std::vector<std::pair<std::string_view, Object>> named;
-};
-
-// A row's parameters, as a lambda, and its body.
-struct ParsedRow {
-  Expression lambda;
-  Statements body;
-};
-
-const Object* Lookup(const Scope* scope, std::string_view name) {
-  for (; scope; scope = scope->outer) {
-    if (scope->name == name) return &scope->value;
-  }
-  return nullptr;
-}
 
 // As in `x.reshape(2, 3)`.
 bool TakesLooseExtents(const Expression& call) {
@@ -52,22 +27,32 @@ bool TakesLooseExtents(const Expression& call) {
          (callee.text == "reshape" || callee.text == "transpose");
 }
 
+void GatherIntoTuple(std::vector<Object>& values, size_t first) {
+  if (values.size() < first) return;
+  Tuple rest = MakeTuple({values.begin() + first, values.end()});
+  values.resize(first);
+  values.emplace_back(std::move(rest));
+}
+
 class Elaborator {
  public:
-  explicit Elaborator(GraphBuilder& builder) : builder_(builder) {}
+  explicit Elaborator(GraphBuilder& builder) : builder_(builder), scopes_(builder) {}
 
   std::vector<Output> Run(const Program& program) && {
     const Scope* scope = nullptr;
     for (int i = 0; i < std::ssize(builder_.graph().inputs); ++i) {
       const Input& input = builder_.graph().inputs[i];
       const bool weak = input.kind == InputKind::kNumber;
-      scope =
-          Bind(scope, input.name, MakeArray(builder_, builder_.InputNode(i), input.dtype, weak));
+      const Array array = MakeArray(builder_, builder_.InputNode(i), input.dtype, weak);
+      scope = scopes_.BindGlobal(input.name, array);
     }
     const Object result = RunStatements(program.statements, scope);
     std::vector<Output> outputs;
     At(program.statements.back().value.span, [&] {
       if (result.If<None>()) Refuse("the last statement must be the result");
+      if (ItemsOf(result).size() > kMaxResults) {
+        Refuse("a program can have {} results at most", kMaxResults);
+      }
       for (const Object& item : ItemsOf(result)) {
         const Array& array = AsArray(item, "a result");
         outputs.push_back(
@@ -83,10 +68,10 @@ class Elaborator {
     ++row_depth_;
     const Scope* scope = nullptr;
     for (size_t i = 0; i < operands.size(); ++i) {
-      scope = Bind(scope, Parsed(row).lambda.parts[i].text, operands[i]);
+      scope = scopes_.Bind(scope, Parsed(row).lambda.parts[i].text, operands[i]);
     }
-    for (const auto& [name, value] : others) scope = Bind(scope, name, value);
-    return RunStatements(Parse(row.gradient), scope);
+    for (const auto& [name, value] : others) scope = scopes_.Bind(scope, name, value);
+    return RunStatements(Parsed(row).gradient, scope);
   }
 
  private:
@@ -104,10 +89,6 @@ class Elaborator {
     }
   }
 
-  const Scope* Bind(const Scope* outer, std::string_view name, Object value) {
-    return &scopes_.emplace_back(Scope{name, std::move(value), outer});
-  }
-
   Object RunStatements(const Statements& statements, const Scope* scope) {
     Object value;
     for (const Statement& statement : statements) {
@@ -119,15 +100,18 @@ class Elaborator {
         RefuseAt(statement.value.span, "this is not a tuple of {} values", count);
       }
       for (size_t i = 0; i < count; ++i) {
-        scope = Bind(scope, statement.targets[i], statement.unpacks ? (**tuple)[i] : value);
+        const std::string& name = statement.targets[i];
+        const Object& item = statement.unpacks ? (**tuple)[i] : value;
+        scope = row_depth_ > 0 ? scopes_.Bind(scope, name, item) : scopes_.BindGlobal(name, item);
       }
     }
     return value;
   }
 
   Object Value(const Expression& expression, const Scope* scope) {
-    if (++steps_ > 10 * kMaxOperations || ++depth_ > kMaxDepth + kMaxNesting) {
-      Refuse("inlining does not end within the limits; a lambda cannot call itself");
+    builder_.Spend();
+    if (++depth_ > kMaxDepth + kMaxNesting) {
+      Refuse("calls are nested too deeply; a lambda cannot call itself");
     }
     Object value = expression.kind == ExpressionKind::kCall ? Call(expression, scope)
                                                             : NotCall(expression, scope);
@@ -139,7 +123,7 @@ class Elaborator {
     if (expression.kind == ExpressionKind::kLambda) return Closure{&expression, scope};
     if (IsNumpyAttribute(expression)) return Builtin(expression.text);
     if (expression.kind == ExpressionKind::kName) {
-      const Object* bound = Lookup(scope, expression.text);
+      const Object* bound = scopes_.Find(scope, expression.text);
       return bound ? *bound : Builtin(expression.text);
     }
     if (expression.kind == ExpressionKind::kConditional) return Conditional(expression, scope);
@@ -193,10 +177,10 @@ class Elaborator {
     };
     return At(expression.span, [&]() -> Object {
       if (!a.If<Tuple>() || !b.If<Tuple>()) return choose(a, b);
-      std::vector<Object> items = ItemsOf(a);
-      const std::vector<Object> others = ItemsOf(b);
-      if (items.size() != others.size()) Refuse("the branches are tuples of different lengths");
-      std::ranges::transform(items, others, items.begin(), choose);
+      std::vector<Object> items(ItemsOf(a).size());
+      if (items.size() != ItemsOf(b).size()) Refuse("the branches are tuples of different lengths");
+      builder_.Spend(4 * items.size());
+      std::ranges::transform(ItemsOf(a), ItemsOf(b), items.begin(), choose);
       return MakeTuple(std::move(items));
     });
   }
@@ -245,7 +229,8 @@ class Elaborator {
           if (part.If<None>()) return std::nullopt;
           return AsArray(part, "the bound of a slice");
         };
-        return Slice{bound(parts[0]), bound(parts[1]), bound(parts[2])};
+        return std::make_shared<const Bounds>(
+            Bounds{bound(parts[0]), bound(parts[1]), bound(parts[2])});
       }
       default:
         TW_UNREACHABLE();
@@ -281,10 +266,9 @@ class Elaborator {
         if ((*row)->name == "keep" && &call != bare_statement_) {
           Refuse("keep must be a statement of its own");
         }
-        auto& given = arguments.positional;
-        if (((*row)->name == "einsum" && !given.empty()) ||
-            (TakesLooseExtents(call) && given.size() > 2)) {
-          given = {given[0], MakeTuple({given.begin() + 1, given.end()})};
+        const bool loose = TakesLooseExtents(call) && arguments.positional.size() > 2;
+        if (const auto first = loose ? 1 : Parsed(**row).gathers_from) {
+          GatherIntoTuple(arguments.positional, *first);
         }
         return CallRow(**row, arguments);
       }
@@ -301,7 +285,7 @@ class Elaborator {
   // What is being called. The `x` of `x.sum()` goes into `arguments`.
   Object Callee(const Expression& callee, const Scope* scope, CallArguments& arguments) {
     if (callee.kind == ExpressionKind::kName) {
-      const Object* bound = Lookup(scope, callee.text);
+      const Object* bound = scopes_.Find(scope, callee.text);
       if (bound && (bound->If<Closure>() || bound->If<const OpRow*>() || bound->If<DType>())) {
         return *bound;
       }
@@ -313,57 +297,15 @@ class Elaborator {
     return FindOp(callee.text);
   }
 
-  // Matches arguments to parameters as Python does, and lists their values in `values`.
+  // Also lists the parameters' values in `values`.
   const Scope* BindParameters(Closure closure, std::string_view what,
                               const CallArguments& arguments, std::vector<Object>& values) {
-    const auto& parts = closure.lambda->parts;
-    std::vector<const Expression*> parameters;
-    std::vector<std::string> names;
-    size_t by_position = parts.size() - 1;
-    for (const Expression& part : absl::MakeSpan(parts).first(parts.size() - 1)) {
-      if (part.text == "*") {
-        by_position = parameters.size();
-        continue;
-      }
-      parameters.push_back(&part);
-      names.push_back(part.text);
-    }
-    if (arguments.positional.size() > by_position) {
-      Refuse("{} takes at most {} by position, but got {}{}", what,
-             by_position == 1 ? "1 argument" : fmt::format("{} arguments", by_position),
-             arguments.positional.size(),
-             by_position < names.size() ? fmt::format("; write {}=...", names[by_position]) : "");
-    }
-    std::vector<const Object*> given(names.size());
-    for (size_t i = 0; i < arguments.positional.size(); ++i) given[i] = &arguments.positional[i];
-    for (const auto& [name, value] : arguments.named) {
-      const size_t i = std::ranges::find(names, name) - names.begin();
-      if (i == names.size()) {
-        Refuse("{} has no parameter '{}'{}", what, name, Suggestion(name, names));
-      }
-      if (std::exchange(given[i], &value)) Refuse("{} got '{}' twice", what, name);
-    }
     const Scope* scope = closure.scope;
-    for (size_t i = 0; i < names.size(); ++i) {
-      const Expression& parameter = *parameters[i];
-      if (!given[i] && parameter.parts.empty()) Refuse("{} needs '{}'", what, names[i]);
-      values.push_back(given[i] ? *given[i] : Value(parameter.parts[0], closure.scope));
-      scope = Bind(scope, parameter.text, values.back());
+    for (const auto [parameter, argument] : MatchParameters(*closure.lambda, what, arguments)) {
+      values.push_back(argument ? *argument : Value(parameter->parts[0], closure.scope));
+      scope = scopes_.Bind(scope, parameter->text, values.back());
     }
     return scope;
-  }
-
-  const ParsedRow& Parsed(const OpRow& row) {
-    std::unique_ptr<ParsedRow>& parsed = rows_[&row];
-    if (!parsed) {
-      // Call makes one tuple of einsum's operands.
-      std::string parameters(row.parameters);
-      if (row.name == "einsum") std::erase(parameters, '*');
-      parsed = std::make_unique<ParsedRow>(
-          ParsedRow{std::move(Parse(fmt::format("lambda {}: None", parameters))[0].value),
-                    row.build ? Statements() : Parse(row.body)});
-    }
-    return *parsed;
   }
 
   Object CallRow(const OpRow& row, const CallArguments& arguments) {
@@ -388,13 +330,11 @@ class Elaborator {
   }
 
   GraphBuilder& builder_;
-  std::deque<Scope> scopes_;
-  absl::flat_hash_map<const OpRow*, std::unique_ptr<ParsedRow>> rows_;
+  Scopes scopes_;
   // The statement being run, if it binds nothing.
   const Expression* bare_statement_ = nullptr;
   int row_depth_ = 0;
   int depth_ = 0;
-  int steps_ = 0;
 };
 
 }  // namespace
@@ -406,10 +346,13 @@ Object RunRule(GraphBuilder& builder, const OpRow& row, absl::Span<const Object>
 
 absl::StatusOr<Graph> BuildGraph(const Program& program, std::vector<Input> inputs) {
   try {
-    GraphBuilder builder(std::move(inputs));
-    std::vector<Output> outputs = Elaborator(builder).Run(program);
-    Graph graph = std::move(builder).Finish(std::move(outputs));
-    for (const Derivative& each : program.derivatives) graph = Reverse(std::move(graph), each);
+    Graph graph;
+    TW_RETURN_IF_ERROR(OnDeepStack([&] {
+      GraphBuilder builder(std::move(inputs));
+      std::vector<Output> outputs = Elaborator(builder).Run(program);
+      for (const Derivative& each : program.derivatives) outputs = Reverse(builder, outputs, each);
+      graph = std::move(builder).Finish(std::move(outputs));
+    }));
     return graph;
   } catch (const ProgramError& error) {
     return error.ToStatus(program.source);

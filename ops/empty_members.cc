@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "tensorwise/ops/layout.h"
 
 namespace tensorwise::ops {
@@ -12,21 +13,17 @@ bool IsRagged(const Graph& graph, const Dims& shape) {
   return std::ranges::any_of(shape, [&](Dim dim) { return graph.IsPerMember(dim); });
 }
 
-// Adds the extents that must equal one of `dims`.
-void AddEquals(const Graph& graph, Dims& dims) {
-  for (size_t k = 0; k < dims.size(); ++k) {
-    for (const auto& [a, b] : graph.equalities) {
-      if (a == dims[k] && a.symbol && !std::ranges::count(dims, b)) dims.push_back(b);
-      if (b == dims[k] && b.symbol && !std::ranges::count(dims, a)) dims.push_back(a);
-    }
-  }
-}
-
 }  // namespace
 
-EmptyMembers::EmptyMembers(GraphBuilder& builder, std::vector<NodeId> results,
-                           std::vector<int> cotangents)
-    : builder_(builder), results_(std::move(results)), cotangents_(std::move(cotangents)) {}
+EmptyMembers::EmptyMembers(GraphBuilder& builder, std::vector<NodeId> results)
+    : builder_(builder), results_(std::move(results)) {
+  const Graph& graph = builder.graph();
+  std::erase_if(results_, [&](NodeId id) { return IsRagged(graph, graph[id].shape); });
+  for (SymbolId id : graph.symbols.ids()) {
+    const int input = graph.symbols[id].input;
+    if (input >= 0 && !std::ranges::count(graph.cotangents, input)) axes_.push_back(id);
+  }
+}
 
 Cotangent EmptyMembers::Excluded(const Cotangent& cotangent, NodeId from) {
   const Dims shape = builder_[from].shape;
@@ -39,31 +36,44 @@ Cotangent EmptyMembers::Excluded(const Cotangent& cotangent, NodeId from) {
   return {Select(sound | !Formula{&builder_, empty}, value, 0), cotangent.mask, true};
 }
 
-NodeId EmptyMembers::IsEmptyBeside(Dims shape) {
-  const Graph& graph = builder_.graph();
-  AddEquals(graph, shape);
+SymbolId EmptyMembers::Representative(SymbolId id) {
+  SymbolId root = id;
+  while (parents_.contains(root)) root = parents_[root];
+  while (id != root) id = std::exchange(parents_[id], root);
+  return root;
+}
+
+NodeId EmptyMembers::IsEmptyBeside(const Dims& shape) {
+  for (const auto& equalities = builder_.graph().equalities; joined_ < equalities.size();) {
+    const auto [a, b] = equalities[joined_++];
+    if (!a.symbol || !b.symbol) continue;
+    const SymbolId from = Representative(a.symbol);
+    const SymbolId to = Representative(b.symbol);
+    if (from != to) parents_[from] = to;
+  }
+  absl::flat_hash_set<SymbolId> seen;
+  for (Dim dim : shape) seen.insert(Representative(dim.symbol));
+  builder_.Spend(axes_.size() / 4);
   NodeId empty;
-  for (SymbolId id : graph.symbols.ids()) {
-    const int input = graph.symbols[id].input;
-    if (input < 0 || std::ranges::count(cotangents_, input) ||
-        std::ranges::count(shape, Dim::Of(id))) {
-      continue;
-    }
+  for (SymbolId id : axes_) {
+    if (!seen.insert(Representative(id)).second) continue;
     const Formula none = ExtentOf(builder_, Dim::Of(id)).Equals(0);
     empty = empty ? none | Formula{&builder_, empty} : none;
-    shape.push_back(Dim::Of(id));
-    AddEquals(graph, shape);
   }
   return empty;
 }
 
 Formula EmptyMembers::AreFinite(NodeId node) {
+  builder_.Spend(results_.size() / 16);
   NodeId all;
   for (size_t i = 0; i < results_.size(); ++i) {
     const NodeId result = results_[i];
-    if (i == needed_.size()) needed_.push_back(NeededBy(builder_.graph(), {result}));
+    if (i == needed_.size()) {
+      builder_.Spend(builder_.graph().nodes.size() / 64);
+      needed_.push_back(NeededBy(builder_.graph(), {result}));
+    }
+    if (!needed_[i][node.index]) continue;
     const Dims shape = builder_[result].shape;
-    if (!needed_[i][node.index] || IsRagged(builder_.graph(), shape)) continue;
     const Formula finite{&builder_, builder_.Reduce(Op::kMinimum, IsFinite({&builder_, result}),
                                                     InOrder(shape.size()))};
     all = all ? finite & Formula{&builder_, all} : finite;

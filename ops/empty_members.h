@@ -7,15 +7,15 @@
 
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "tensorwise/ops/cotangent.h"
 
 namespace tensorwise::ops {
 
 class EmptyMembers {
  public:
-  // `results` are what each member gives to the sum that is being differentiated. `cotangents` are
-  // the inputs whose extents do not count.
-  EmptyMembers(GraphBuilder& builder, std::vector<NodeId> results, std::vector<int> cotangents);
+  // `results` are what each member gives to the sum that is being differentiated.
+  EmptyMembers(GraphBuilder& builder, std::vector<NodeId> results);
 
   // `cotangent` comes by way of the node `from`. If that has all the ragged extents, it has no
   // elements in an empty member, and nothing need be done.
@@ -23,13 +23,20 @@ class EmptyMembers {
 
  private:
   // Whether a ragged extent that is not in `shape` is 0. None if there is no such extent.
-  NodeId IsEmptyBeside(Dims shape);
+  NodeId IsEmptyBeside(const Dims& shape);
+  // One symbol for all that must be equal.
+  SymbolId Representative(SymbolId id);
   // Of the results that need `node`.
   Formula AreFinite(NodeId node);
 
   GraphBuilder& builder_;
-  const std::vector<NodeId> results_;
-  const std::vector<int> cotangents_;
+  // Those that have no ragged axis.
+  std::vector<NodeId> results_;
+  // The ragged axes of the arguments, but not of cotangents.
+  std::vector<SymbolId> axes_;
+  // A union-find forest of the first `joined_` equalities. A root has no entry.
+  absl::flat_hash_map<SymbolId, SymbolId> parents_;
+  size_t joined_ = 0;
   // For each of the results, once it is asked for.
   std::vector<std::vector<bool>> needed_;
 };

@@ -16,6 +16,7 @@ class Unfilterer {
   // None if it cannot be done.
   NodeId Whole(NodeId id, int axis) {
     if (const auto found = made_.find({id, axis}); found != made_.end()) return found->second;
+    builder_.Spend();
     const NodeId whole = builder_[id].shape[axis] == filtered_ ? Make(id, axis) : NodeId();
     return made_[{id, axis}] = whole;
   }

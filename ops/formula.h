@@ -54,6 +54,11 @@ inline Formula Select(Formula condition, Formula a, auto b) {
   return {a.builder, a.builder->Map(Op::kSelect, a.dtype(), {condition, a, a.Like(b)})};
 }
 
+// Whether the int64 `index` is at least 0 and less than `length`.
+inline Formula IsWithin(Formula index, Formula length) {
+  return index.As(DType::kUInt64) < length.As(DType::kUInt64);
+}
+
 // `value`, but an error that shows `culprit` where `ok` is false.
 inline Formula Checked(Formula value, Formula ok, NodeId culprit, const std::string& message) {
   return {value.builder, value.builder->Check(value, ok, culprit, message)};

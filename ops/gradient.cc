@@ -16,19 +16,21 @@
 namespace tensorwise::ops {
 namespace {
 
-int InputIndex(const Graph& graph, const std::string& name) {
-  const auto found = std::ranges::find(graph.inputs, name, &Input::name);
-  TW_CHECK(found != graph.inputs.end());
-  return static_cast<int>(found - graph.inputs.begin());
+int InputCalled(const GraphBuilder& builder, const std::string& name) {
+  const std::optional<int> index = builder.InputIndex(name);
+  TW_CHECK(index.has_value());
+  return *index;
 }
 
 // For each node, whether it changes when the inputs `wanted` change a little.
 std::vector<bool> FindActive(const Graph& graph, absl::Span<const int> wanted) {
+  std::vector<bool> is_wanted(graph.inputs.size());
+  for (int input : wanted) is_wanted[input] = true;
   std::vector<bool> active;
   for (const Node& node : graph.nodes) {
     const size_t operands = node.kind == NodeKind::kCheck ? 1 : node.operands.size();
     const bool changes = node.kind == NodeKind::kInput
-                             ? std::ranges::count(wanted, node.index) > 0
+                             ? bool{is_wanted[node.index]}
                              : std::any_of(node.operands.begin(), node.operands.begin() + operands,
                                            [&](NodeId id) { return active[id.index]; });
     const OpRow* row = changes ? RuleOf(node) : nullptr;
@@ -122,8 +124,9 @@ class Reverser {
     }
     const OpRow* row = RuleOf(node_);
     TW_CHECK(row != nullptr);
-    const std::vector<Object> made = ItemsOf(RunRule(
-        builder_, *row, given, {{"z", array(result)}, {"g", array(g.value)}, {"axis", axis}}));
+    const Object value_of_rule = RunRule(
+        builder_, *row, given, {{"z", array(result)}, {"g", array(g.value)}, {"axis", axis}});
+    const absl::Span<const Object> made = ItemsOf(value_of_rule);
     TW_CHECK(made.size() == operands.size());
     const bool only_adds = node_.op == Op::kAdd && node_.routine != Routine::kLinearScan;
     const bool keeps_zeros = only_adds || node_.op == Op::kSubtract || node_.op == Op::kNegate;
@@ -275,8 +278,10 @@ NodeId SeedOf(GraphBuilder& builder, const Output& output, size_t index, std::op
 
 }  // namespace
 
-Graph Reverse(Graph graph, const Derivative& derivative) {
-  const std::vector<Output> results = graph.outputs;
+std::vector<Output> Reverse(GraphBuilder& builder, const std::vector<Output>& results,
+                            const Derivative& derivative) {
+  const Graph& graph = builder.graph();
+  builder.Spend(graph.nodes.size());
   const std::vector<std::string>& names = derivative.cotangents;
   if (!names.empty() && names.size() != results.size()) {
     Refuse("the program has {} result{}, but {} cotangent{} named", results.size(),
@@ -284,7 +289,7 @@ Graph Reverse(Graph graph, const Derivative& derivative) {
   }
   std::vector<int> wanted;
   for (const std::string& name : derivative.arguments) {
-    const DType dtype = graph.inputs[wanted.emplace_back(InputIndex(graph, name))].dtype;
+    const DType dtype = graph.inputs[wanted.emplace_back(InputCalled(builder, name))].dtype;
     if (!IsFloat(dtype)) Refuse("{} is {}, and only floats have gradients", name, DTypeName(dtype));
   }
   const std::vector<bool> active = FindActive(graph, wanted);
@@ -296,9 +301,8 @@ Graph Reverse(Graph graph, const Derivative& derivative) {
   for (size_t i = 0; i < results.size(); ++i) {
     if (!names.empty() && names[i].empty()) continue;
     std::optional<int> given;
-    if (!names.empty()) given = InputIndex(graph, names[i]);
-    if (given && graph.inputs[*given].kind == InputKind::kNested)
-      graph.cotangents.push_back(*given);
+    if (!names.empty()) given = InputCalled(builder, names[i]);
+    if (given && graph.inputs[*given].kind == InputKind::kNested) builder.MarkCotangent(*given);
     counted.emplace_back(i, given);
     roots.push_back(results[i].node);
     if (results[i].per_member) of_members.push_back(results[i].node);
@@ -310,8 +314,7 @@ Graph Reverse(Graph graph, const Derivative& derivative) {
     }
   }
 
-  GraphBuilder builder(std::move(graph));
-  Reverser reverser(builder, active, {builder, std::move(of_members), builder.graph().cotangents});
+  Reverser reverser(builder, active, {builder, std::move(of_members)});
   for (const auto& [i, given] : counted) {
     builder.set_span(builder[results[i].node].span);
     reverser.Receive(results[i].node, {SeedOf(builder, results[i], i, given)},
@@ -320,10 +323,10 @@ Graph Reverse(Graph graph, const Derivative& derivative) {
   reverser.Run();
   std::vector<Output> outputs = derivative.with_value ? results : std::vector<Output>();
   for (int input : wanted) {
-    const bool nested = builder.graph().inputs[input].kind == InputKind::kNested;
+    const bool nested = graph.inputs[input].kind == InputKind::kNested;
     outputs.push_back({reverser.GradientOf(builder.InputNode(input)), nested, nested ? input : -1});
   }
-  return std::move(builder).Finish(std::move(outputs));
+  return outputs;
 }
 
 }  // namespace tensorwise::ops

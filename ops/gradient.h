@@ -9,12 +9,16 @@
 // A shared node that members read is sent something by each of them, which a batch_ sum adds up.
 #pragma once
 
-#include "tensorwise/ops/graph.h"
+#include <vector>
+
+#include "tensorwise/ops/graph_builder.h"
 #include "tensorwise/ops/program.h"
 
 namespace tensorwise::ops {
 
-// The names in `derivative` are those of inputs. Throws ProgramError.
-Graph Reverse(Graph graph, const Derivative& derivative);
+// The outputs that replace `results`. The names in `derivative` are those of inputs. Throws
+// ProgramError.
+std::vector<Output> Reverse(GraphBuilder& builder, const std::vector<Output>& results,
+                            const Derivative& derivative);
 
 }  // namespace tensorwise::ops

@@ -8,8 +8,8 @@
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/ops/filter.h"
 #include "tensorwise/ops/formula.h"
+#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
-#include "tensorwise/ops/stream.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -30,16 +30,9 @@ std::string ShapeForUser(const Dims& shape) {
   return fmt::format("[{}]", fmt::join(extents, ", "));
 }
 
-GraphBuilder::GraphBuilder(std::vector<Input> inputs) { graph_.inputs = std::move(inputs); }
-
-GraphBuilder::GraphBuilder(Graph graph) : graph_(std::move(graph)) {
-  for (const Symbol& symbol : std::exchange(graph_.symbols, {})) AddSymbol(symbol);
-  for (const Node& node : std::exchange(graph_.nodes, {})) {
-    nodes_.Intern(graph_.nodes, node);
-    if (node.kind == NodeKind::kRoutine && node.routine == Routine::kCompress) {
-      masks_.emplace(node.shape[0].symbol, node.operands[1]);
-    }
-  }
+GraphBuilder::GraphBuilder(std::vector<Input> inputs) {
+  graph_.inputs = std::move(inputs);
+  for (int i = 0; i < std::ssize(graph_.inputs); ++i) inputs_.emplace(graph_.inputs[i].name, i);
 }
 
 std::optional<Literal> GraphBuilder::ConstantOf(NodeId id) const {
@@ -47,7 +40,18 @@ std::optional<Literal> GraphBuilder::ConstantOf(NodeId id) const {
   return graph_[id].literal;
 }
 
+std::optional<int> GraphBuilder::InputIndex(std::string_view name) const {
+  const auto found = inputs_.find(std::string(name));
+  return found == inputs_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void GraphBuilder::Spend(size_t steps) {
+  steps_ += steps;
+  if (steps_ > kMaxSteps) Refuse("the program takes more than {} steps to expand", kMaxSteps);
+}
+
 NodeId GraphBuilder::Add(Node node) {
+  Spend();
   node.span = span_;
   for (NodeId operand : node.operands) {
     node.per_member |= graph_[operand].per_member && !node.CombinesMembers();
@@ -68,10 +72,6 @@ NodeId GraphBuilder::Add(Node node) {
   return nodes_.Intern(graph_.nodes, std::move(node));
 }
 
-Dim GraphBuilder::AddSymbol(Symbol symbol) {
-  return Dim::Of(symbols_.Intern(graph_.symbols, std::move(symbol)));
-}
-
 NodeId GraphBuilder::InputNode(int index) {
   const Input& input = graph_.inputs[index];
   Node node{.kind = NodeKind::kInput,
@@ -85,12 +85,6 @@ NodeId GraphBuilder::InputNode(int index) {
             : Dim::Fixed(input.shape[axis]));
   }
   return Add(std::move(node));
-}
-
-NodeId GraphBuilder::InputNamed(std::string_view name) {
-  const auto found = std::ranges::find(graph_.inputs, name, &Input::name);
-  if (found == graph_.inputs.end()) return {};
-  return InputNode(static_cast<int>(found - graph_.inputs.begin()));
 }
 
 NodeId GraphBuilder::Constant(Literal value) {
@@ -115,21 +109,9 @@ NodeId GraphBuilder::Extent(Dim dim) {
               .per_member = graph_.IsPerMember(dim)});
 }
 
-NodeId GraphBuilder::MemberIndex() {
-  const NodeId index =
-      Add({.kind = NodeKind::kMemberIndex, .dtype = DType::kInt64, .per_member = true});
-  const NodeId first = InputNamed(kFirstMemberInput);
-  return first ? Map(Op::kAdd, DType::kInt64, {index, first}) : index;
-}
-
-NodeId GraphBuilder::MemberCount() {
-  return AddTotal({.kind = NodeKind::kMemberCount, .dtype = DType::kInt64, .after_batch = true});
-}
-
 NodeId GraphBuilder::View(NodeId operand, Dims shape, AxisList axes) {
   const Node& source = graph_[operand];
-  AxisList unmoved(axes.size());
-  std::iota(unmoved.begin(), unmoved.end(), 0);
+  AxisList unmoved = InOrder(axes.size());
   for (size_t k = 0; k < axes.size(); ++k) {
     if (source.shape[k].IsOne()) axes[k] = unmoved[k] = -1;
   }
@@ -161,10 +143,8 @@ NodeId GraphBuilder::BroadcastTo(NodeId operand, const Dims& shape) {
     const Dim to = shape[axes[k]];
     if (from[k].IsOne() || AreEqual(from[k], to)) continue;
     from[k] = to;
-    AxisList in_place(from.size());
-    std::iota(in_place.begin(), in_place.end(), 0);
-    const GatherIndex places{View(Iota({to}), from, {std::exchange(in_place[k], -1)})};
-    operand = Gather(operand, from, std::move(in_place), {places});
+    const int axis = static_cast<int>(k);
+    operand = GatherAlong(*this, operand, from, axis, {PositionsAlong(*this, from, axis)});
   }
   return View(operand, shape, std::move(axes));
 }
@@ -225,50 +205,6 @@ NodeId GraphBuilder::Apply(Routine routine, absl::Span<const NodeId> operands, i
               .axes = {axis}});
 }
 
-bool GraphBuilder::AreEqual(Dim a, Dim b) const {
-  return a == b || std::ranges::count(graph_.equalities, std::pair(a, b)) ||
-         std::ranges::count(graph_.equalities, std::pair(b, a));
-}
-
-void GraphBuilder::RequireEqual(Dim a, Dim b) {
-  if (AreEqual(a, b)) return;
-  if (const NodeId guard = std::exchange(guard_, {})) {
-    if (!b.symbol) std::swap(a, b);
-    const Symbol symbol = graph_.symbols[b.symbol];
-    b = DimOf(Map(Op::kSelect, DType::kInt64, {guard, Extent(b), Extent(a)}),
-              symbol.input >= 0 ? graph_.inputs[symbol.input].name
-              : symbol.node     ? symbol.what
-                                : "a batch_ result");
-    guard_ = guard;
-    if (!a.symbol && !b.symbol && a != b) Refuse("the extents {} and {} differ", a.fixed, b.fixed);
-    if (AreEqual(a, b)) return;
-  }
-  graph_.equalities.emplace_back(a, b);
-}
-
-Dim GraphBuilder::SameExtent(Dim a, Dim b) {
-  if (a != b && !a.symbol && !b.symbol) Refuse("the extents {} and {} differ", a.fixed, b.fixed);
-  RequireEqual(a, b);
-  return b.symbol ? a : b;  // A fixed extent wins.
-}
-
-Dims GraphBuilder::BroadcastShapes(const Dims& a, const Dims& b) {
-  Dims shape(std::max(a.size(), b.size()));
-  for (size_t back = 1; back <= shape.size(); ++back) {
-    const Dim x = back <= a.size() ? a[a.size() - back] : Dim::Fixed(1);
-    const Dim y = back <= b.size() ? b[b.size() - back] : Dim::Fixed(1);
-    Dim& dim = shape[shape.size() - back];
-    if (x == y || x.IsOne() || y.IsOne()) {
-      dim = x.IsOne() ? y : x;
-    } else if (x.symbol || y.symbol) {
-      dim = SameExtent(x, y);
-    } else {
-      Refuse("the shapes {} and {} do not broadcast", ShapeForUser(a), ShapeForUser(b));
-    }
-  }
-  return shape;
-}
-
 NodeId GraphBuilder::AddBroadcasting(Node node) {
   for (NodeId id : node.operands) node.shape = BroadcastShapes(node.shape, Dims(graph_[id].shape));
   for (NodeId& id : node.operands) id = BroadcastTo(id, node.shape);
@@ -302,7 +238,10 @@ NodeId GraphBuilder::Map(Op op, DType dtype, absl::Span<const NodeId> operands) 
   for (NodeId operand : operands) {
     if (const auto constant = ConstantOf(operand)) constants.push_back(*constant);
   }
-  if (constants.size() == operands.size()) return Constant(Evaluate(op, dtype, constants));
+  if (constants.size() == operands.size()) {
+    Spend(OpCost(op));
+    return Constant(Evaluate(op, dtype, constants));
+  }
   if (const NodeId simpler = Simplify(op, dtype, operands)) return simpler;
   return AddBroadcasting({.kind = NodeKind::kMap,
                           .dtype = dtype,
@@ -318,13 +257,12 @@ NodeId GraphBuilder::Check(NodeId value, NodeId ok, NodeId culprit, const std::s
     if (known->bits) return value;
     if (const auto shown = ConstantOf(culprit)) Refuse(fmt::runtime(message), shown->ToString());
   }
-  std::vector<std::string>& messages = graph_.messages;
-  const int index = static_cast<int>(std::ranges::find(messages, message) - messages.begin());
-  if (index == std::ssize(messages)) messages.push_back(message);
+  const auto [entry, added] = messages_.try_emplace(message, static_cast<int>(messages_.size()));
+  if (added) graph_.messages.push_back(message);
   return AddBroadcasting({.kind = NodeKind::kCheck,
                           .dtype = graph_[value].dtype,
                           .operands = {value, ok, culprit},
-                          .index = index});
+                          .index = entry->second});
 }
 
 NodeId GraphBuilder::Cast(NodeId operand, DType dtype) {
@@ -341,9 +279,7 @@ NodeId GraphBuilder::Reduce(Op op, NodeId operand, AxisList axes) {
   }
   const Node& source = graph_[operand];
   Dims shape;
-  for (int axis = 0; axis < std::ssize(source.shape); ++axis) {
-    if (!std::ranges::count(axes, axis)) shape.push_back(source.shape[axis]);
-  }
+  for (int axis : OtherAxes(source.shape.size(), axes)) shape.push_back(source.shape[axis]);
   return Add({.kind = NodeKind::kReduce,
               .dtype = source.dtype,
               .shape = std::move(shape),
@@ -374,131 +310,11 @@ NodeId GraphBuilder::Contract(NodeId a, NodeId b, size_t summed, Op op) {
               .index = 1});
 }
 
-void GraphBuilder::StartCombiningMembers() {
-  if (guard_ && graph_[guard_].per_member) {
-    Refuse("a batch_ function cannot depend on a branch that members take; bind its value first");
-  }
-  combines_members_ = true;
-}
-
-NodeId GraphBuilder::Histogram(NodeId weights, NodeId slots, int64_t size) {
-  StartCombiningMembers();
-  const Dims shape = BroadcastShapes(Dims(graph_[slots].shape), Dims(graph_[weights].shape));
-  weights = BroadcastTo(weights, shape);
-  slots = BroadcastTo(slots, shape);
-  const DType dtype = graph_[weights].dtype;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (const auto whole = Unfilter(*this, {weights, slots}, axis, Identity(Op::kAdd, dtype))) {
-      return Histogram(whole->front(), whole->back(), size);
-    }
-  }
-  return AddTotal({.kind = NodeKind::kHistogram,
-                   .dtype = dtype,
-                   .shape = {Dim::Fixed(size)},
-                   .operands = {weights, slots}});
-}
-
-NodeId GraphBuilder::Scatter(NodeId values, NodeId slots, Dims shape, bool over_members) {
-  Node node{.kind = NodeKind::kScatter,
-            .dtype = graph_[values].dtype,
-            .shape = std::move(shape),
-            .operands = {values, slots},
-            .index = over_members ? 1 : 0};
-  if (!over_members) return Add(std::move(node));
-  StartCombiningMembers();
-  return AddTotal(std::move(node));
-}
-
-void GraphBuilder::KeepIf(NodeId condition) {
-  if (combines_members_) Refuse("keep must come before any batch_ function");
-  if (ConstantOf(condition) == Literal{DType::kBool, 1}) return;
-  if (graph_.keeps.size() == kMaxKeeps) Refuse("a program can have {} keeps at most", kMaxKeeps);
-  graph_.keeps.push_back({condition, graph_.equalities.size()});
-}
-
 NodeId GraphBuilder::WithRule(NodeId id, int rule) {
   Node node = graph_[id];
   if (node.kind != NodeKind::kMap && node.kind != NodeKind::kReduce) return id;
   node.rule = rule;
   return nodes_.Intern(graph_.nodes, std::move(node));
-}
-
-NodeId GraphBuilder::BatchReduce(Op op, NodeId operand) {
-  StartCombiningMembers();
-  return AddTotal({.kind = NodeKind::kBatchReduce,
-                   .dtype = graph_[operand].dtype,
-                   .shape = graph_[operand].shape,
-                   .operands = {operand},
-                   .op = op});
-}
-
-NodeId GraphBuilder::AddTotal(Node total) {
-  const int index = static_cast<int>(graph_.totals.size());
-  Total& added = graph_.totals.emplace_back();
-  const NodeId known = InputNamed(TotalInput(index));
-  if (known &&
-      (graph_[known].dtype != total.dtype || graph_[known].shape.size() != total.shape.size())) {
-    Refuse("the stream's saved totals are not this program's");
-  }
-  for (int axis = 0; axis < std::ssize(total.shape); ++axis) {
-    Dim& dim = total.shape[axis];
-    if (!graph_.IsPerMember(dim)) continue;
-    if (known) {
-      const NodeId guard = std::exchange(guard_, {});
-      dim = DimOf(InputNamed(ExtentInput(index, axis)), "a batch_ result");
-      guard_ = guard;
-      continue;
-    }
-    const Dim common =
-        AddSymbol({.kind = SymbolKind::kCommon, .per_member = false, .of = dim.symbol});
-    // Every member is read at this extent, so no guard can excuse one.
-    if (!std::ranges::count(graph_.equalities, std::pair(dim, common))) {
-      graph_.equalities.emplace_back(dim, common);
-    }
-    dim = common;
-    if (!InputNamed(kFirstMemberInput)) continue;
-    added.first_member = Add({.kind = NodeKind::kBatchReduce,
-                              .dtype = DType::kInt64,
-                              .operands = {MemberIndex()},
-                              .op = Op::kMinimum});
-  }
-  return known ? Reshape(known, std::move(total.shape), /*fits=*/false)
-               : added.node = Add(std::move(total));
-}
-
-Dim GraphBuilder::DimOf(NodeId length, std::string what, bool vast) {
-  if (graph_[length].kind == NodeKind::kExtent) return Dim::Of(graph_[length].symbol);
-  for (SymbolId id : graph_.symbols.ids()) {
-    if (graph_.symbols[id].node == length) return Dim::Of(id);
-  }
-  Formula extent = Maximum({this, length}, 0);
-  if (const auto known = ConstantOf(extent)) return Dim::Fixed(known->AsInteger());
-  if (guard_) extent = Select({this, guard_}, extent, extent.Like(0));
-  return AddSymbol({.kind = SymbolKind::kComputed,
-                    .per_member = graph_[extent].per_member,
-                    .node = extent,
-                    .what = std::move(what),
-                    .vast = vast});
-}
-
-Dim GraphBuilder::FilteredBy(NodeId mask) {
-  const NodeId count = Reduce(Op::kAdd, Cast(mask, DType::kInt64), {0});
-  const Dim dim = AddSymbol({.kind = SymbolKind::kComputed,
-                             .per_member = graph_[count].per_member,
-                             .node = count,
-                             .what = "a selection"});
-  masks_.emplace(dim.symbol, mask);
-  return dim;
-}
-
-NodeId GraphBuilder::MaskOf(Dim dim) const {
-  const auto found = masks_.find(dim.symbol);
-  return found == masks_.end() ? NodeId() : found->second;
-}
-
-bool GraphBuilder::IsInRange(NodeId indices, NodeId length) const {
-  if (graph_[indices].kind == NodeKind::kView) indices = graph_[indices].operands[0];
-  return ranges_.contains({indices, length});
 }
 
 Graph GraphBuilder::Finish(std::vector<Output> outputs) && {

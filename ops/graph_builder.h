@@ -1,12 +1,17 @@
 // Makes a Graph one node at a time: shares equal nodes, folds constants, and broadcasts shapes.
 // Dtypes are taken as given. Throws ProgramError.
+//
+// graph_builder_extents.cc has what concerns symbols, and graph_builder_members.cc what concerns
+// the batch.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "tensorwise/ops/graph.h"
@@ -21,16 +26,22 @@ struct GatherIndex {
 // As in "[ragged, 3]".
 std::string ShapeForUser(const Dims& shape);
 
+// Whether it is known now that they cannot be equal.
+inline bool Differ(Dim a, Dim b) { return a != b && !a.symbol && !b.symbol; }
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(std::vector<Input> inputs);
-  // Adds to a finished graph.
-  explicit GraphBuilder(Graph graph);
 
   const Graph& graph() const { return graph_; }
   // Valid until the next node is made.
   const Node& operator[](NodeId id) const { return graph_[id]; }
   std::optional<Literal> ConstantOf(NodeId id) const;
+  std::optional<int> InputIndex(std::string_view name) const;
+
+  // Counts work towards kMaxSteps. Asking for a node is one step, whether or not it is new. Any
+  // other loop whose length the program chooses spends a step for about 100 ns.
+  void Spend(size_t steps = 1);
 
   // The text that nodes made from now on stand for.
   void set_span(SourceSpan span) { span_ = span; }
@@ -72,6 +83,8 @@ class GraphBuilder {
   // See scatter.h for the usual way to make one.
   NodeId Scatter(NodeId values, NodeId slots, Dims shape, bool over_members);
   void KeepIf(NodeId condition);
+  // Adds to Graph::cotangents.
+  void MarkCotangent(int input) { graph_.cotangents.push_back(input); }
   // The same value with another Node::rule.
   NodeId WithRule(NodeId id, int rule);
 
@@ -93,6 +106,7 @@ class GraphBuilder {
   Dim AddSymbol(Symbol symbol);
   NodeId Simplify(Op op, DType dtype, absl::Span<const NodeId> operands);
   void RequireEqual(Dim a, Dim b);
+  void AddEquality(Dim a, Dim b);
   bool AreEqual(Dim a, Dim b) const;
   void StartCombiningMembers();
   // None if there is no input of that name.
@@ -103,6 +117,12 @@ class GraphBuilder {
   Graph graph_;
   Interner<Node> nodes_;
   Interner<Symbol> symbols_;
+  // These find what the graph's lists hold.
+  absl::flat_hash_map<std::string, int> inputs_;
+  absl::flat_hash_map<std::string, int> messages_;
+  absl::flat_hash_map<NodeId, SymbolId> computed_;
+  absl::flat_hash_set<std::pair<Dim, Dim>> equalities_;
+  size_t steps_ = 0;
   SourceSpan span_;
   NodeId guard_;
   bool combines_members_ = false;

@@ -18,7 +18,7 @@ using Pair = std::array<int64_t, 2>;
 
 Pair AsPair(const GraphBuilder& builder, const Object& object, std::string_view what,
             int64_t least) {
-  const std::vector<Object> items = ItemsOf(object);
+  const absl::Span<const Object> items = ItemsOf(object);
   if (items.size() != 1 && items.size() != 2) Refuse("{} must be an integer or a pair", what);
   const Pair pair = {AsKnownInteger(builder, items.front(), what),
                      AsKnownInteger(builder, items.back(), what)};
@@ -77,25 +77,29 @@ struct Sliding {
   Pair padding;
 };
 
-// [rows, columns, filters], of windows and of filters that end in the same `summed` axes.
-NodeId Filtered(GraphBuilder& builder, NodeId windows, NodeId filters, int summed, Op op) {
-  windows = JoinAxes(builder, windows, 2, summed);
-  filters = JoinAxes(builder, filters, 1, summed);
+// [rows, columns, filters], of windows [rows, columns, k] and filters [filters, k].
+NodeId Filtered(GraphBuilder& builder, NodeId windows, NodeId filters, Op op) {
   Dims all = builder[windows].shape;
   all.insert(all.begin() + 2, builder[filters].shape[0]);
   const NodeId a = builder.View(windows, all, {0, 1, 3});
   return builder.Contract(a, builder.View(filters, all, {2, 3}), 1, op);
 }
 
+NodeId FilteredNumbers(GraphBuilder& builder, const Sliding& sliding, NodeId image,
+                       NodeId filters) {
+  const NodeId windows = sliding.Windows(builder, image, {builder[image].dtype});
+  const NodeId left = JoinAxes(builder, windows, 2, 3);
+  return Filtered(builder, left, JoinAxes(builder, filters, 1, 3), Op::kMultiply);
+}
+
 NodeId FilteredBits(GraphBuilder& builder, const Sliding& sliding, NodeId image, NodeId filters) {
-  const NodeId right = SwapAxes(builder, RightWords(builder, filters, 3), 0, 1);
-  const Dim halves = builder[right].shape[1];
+  const NodeId words = RightWords(builder, filters, 3);
+  const Dim halves = builder[words].shape[0];
   const NodeId windows = sliding.Windows(builder, LeftWords(builder, image, 2), {DType::kUInt64});
-  Dims shape = builder[windows].shape;
-  shape.insert(shape.begin() + 2, halves);
-  const NodeId left = builder.View(windows, shape, {0, 1, 3, 4, 5});
-  return FromDotBits(builder, Filtered(builder, left, right, 4, Op::kDotBits), halves,
-                     builder[image].dtype);
+  const NodeId left = JoinWords(builder, windows, halves, {0, 1}, {2, 3, 4});
+  const NodeId right = JoinWords(builder, words, halves, {0}, {1, 2, 3});
+  const NodeId sums = Filtered(builder, left, right, Op::kDotBits);
+  return FromDotBits(builder, sums, halves, builder[image].dtype);
 }
 
 }  // namespace
@@ -117,7 +121,7 @@ Object Convolve(const OpCall& call) {
         "width of 1 or more, not the shape {}",
         ShapeForUser(shape));
   }
-  if (from[0] != shape[1] && !from[0].symbol && !shape[1].symbol) {
+  if (Differ(from[0], shape[1])) {
     Refuse("the image has {} channels but the filters have {}", from[0].fixed, shape[1].fixed);
   }
   from[0] = shape[1] = builder.SameExtent(from[0], shape[1]);
@@ -129,8 +133,7 @@ Object Convolve(const OpCall& call) {
                            AsPair(builder, call.arguments[3], "padding", 0)};
   const NodeId sums = IsQuantised(builder, image) && IsQuantised(builder, filters)
                           ? FilteredBits(builder, sliding, image, filters)
-                          : Filtered(builder, sliding.Windows(builder, image, {ComputeType(dtype)}),
-                                     filters, 3, Op::kMultiply);
+                          : FilteredNumbers(builder, sliding, image, filters);
   return MakeArray(builder, Permute(builder, sums, {2, 0, 1}), dtype);
 }
 

@@ -1,16 +1,22 @@
-// The functions that move elements without looking at them. They throw ProgramError.
+// Moves the elements of a node without looking at them. Throws ProgramError.
 #pragma once
 
-#include <string_view>
+#include <optional>
 #include <utility>
 
-#include "tensorwise/ops/op_table.h"
+#include "absl/types/span.h"
+#include "tensorwise/ops/formula.h"
 
 namespace tensorwise::ops {
 
-// An array; or a tuple of arrays of one shape, or of such tuples, stacked.
-Array AsArrayOrList(GraphBuilder& builder, const Object& object, std::string_view what);
+// The product of some extents, with the fixed ones taken together. One that might wrap is checked.
+Formula ProductOf(GraphBuilder& builder, absl::Span<const Dim> dims);
+// The extent `dim` and `more`, which is not negative.
+Formula Lengthened(Dim dim, Formula more);
 
+// `node` at `shape`, read from `start` on along each axis that has one, and in place elsewhere.
+NodeId Shifted(GraphBuilder& builder, NodeId node, const Dims& shape,
+               absl::Span<const std::optional<Formula>> starts);
 // Axis k of the result is axis `order[k]`.
 NodeId Permute(GraphBuilder& builder, NodeId node, const AxisList& order);
 NodeId SwapAxes(GraphBuilder& builder, NodeId node, int a, int b);
@@ -27,26 +33,12 @@ NodeId Padded(GraphBuilder& builder, NodeId node,
 // 0, 1, 2, ...
 AxisList InOrder(size_t rank);
 
+// Where `axis` first is among `axes`, or else their number.
+int PlaceOf(const AxisList& axes, int axis);
 // The axes below `rank` that are not among `axes`.
 AxisList OtherAxes(size_t rank, const AxisList& axes);
 
 // `a if condition else b`, for nodes of one dtype and rank.
 NodeId Choose(GraphBuilder& builder, NodeId condition, NodeId a, NodeId b);
 
-namespace builtins {
-
-Object Transpose(const OpCall& call);
-Object Swap(const OpCall& call);
-Object Reshape(const OpCall& call);
-Object Concatenate(const OpCall& call);
-Object Stack(const OpCall& call);
-Object Pad(const OpCall& call);
-Object Window(const OpCall& call);
-Object TakeAlongAxis(const OpCall& call);
-Object ToArray(const OpCall& call);
-Object ToLast(const OpCall& call);
-Object ToLeading(const OpCall& call);
-Object TakeLast(const OpCall& call);
-
-}  // namespace builtins
 }  // namespace tensorwise::ops

@@ -102,6 +102,9 @@ std::vector<Token> Tokenize(std::string_view source) {
       RefuseAt(span, "unexpected byte 0x{:02X}; outside comments a program is plain ASCII",
                static_cast<uint8_t>(rest[0]));
     }
+    if (kind != TokenKind::kString && text.size() > kMaxWordBytes) {
+      RefuseAt(span, "a name or a number can have {} characters at most", kMaxWordBytes);
+    }
     tokens.push_back({kind, text, span});
     MatchBracket(tokens.back(), open);
     at += text.size();

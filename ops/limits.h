@@ -8,12 +8,18 @@
 namespace tensorwise::ops {
 
 inline constexpr size_t kMaxSourceBytes = 1 << 20;
-// Brackets inside brackets.
+// Of a name or a number.
+inline constexpr size_t kMaxWordBytes = 1000;
+// Brackets inside brackets, and tuples inside tuples.
 inline constexpr int kMaxNesting = 100;
 // The longest chain of operations that each need the one before.
 inline constexpr int kMaxDepth = 1000;
 // Operations, once lambdas are inlined.
 inline constexpr int kMaxOperations = 100'000;
+// All the work of making a graph, its gradients included; see GraphBuilder::Spend. Operations alone
+// do not bound it, since a program can ask for the same one, or for none, any number of times.
+inline constexpr size_t kMaxSteps = 2'000'000;
+inline constexpr size_t kMaxResults = 1000;
 // Calls of `keep`, each of which may take a pass over the members.
 inline constexpr size_t kMaxKeeps = 64;
 // Of one einsum. The search for their order takes the cube of their number.

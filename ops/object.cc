@@ -1,11 +1,11 @@
 #include "tensorwise/ops/object.h"
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <utility>
 
 #include "tensorwise/ops/layout.h"
+#include "tensorwise/ops/limits.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -20,19 +20,25 @@ std::string_view KindName(const Object& object) {
 }  // namespace
 
 Tuple MakeTuple(std::vector<Object> items, bool is_list) {
-  const bool per_member = std::ranges::any_of(items, DependsOnMember);
-  return std::make_shared<const Items>(Items{std::move(items), is_list, per_member});
+  Items made{std::move(items), is_list};
+  for (const Object& item : made) {
+    made.per_member |= DependsOnMember(item);
+    if (const Tuple* inner = item.If<Tuple>())
+      made.depth = std::max(made.depth, (*inner)->depth + 1);
+  }
+  if (made.depth > kMaxNesting) Refuse("tuples are nested more than {} deep", kMaxNesting);
+  return std::make_shared<const Items>(std::move(made));
 }
 
-std::vector<Object> ItemsOf(const Object& object) {
+absl::Span<const Object> ItemsOf(const Object& object) {
   const Tuple* tuple = object.If<Tuple>();
-  return tuple ? std::vector<Object>(**tuple) : std::vector{object};
+  return tuple ? absl::Span<const Object>(**tuple) : absl::Span<const Object>(&object, 1);
 }
 
 bool DependsOnMember(const Object& object) {
   if (const Slice* slice = object.If<Slice>()) {
     auto depends = [](const std::optional<Array>& bound) { return bound && bound->per_member; };
-    return depends(slice->start) || depends(slice->stop) || depends(slice->step);
+    return depends((*slice)->start) || depends((*slice)->stop) || depends((*slice)->step);
   }
   if (const Tuple* tuple = object.If<Tuple>()) return (*tuple)->per_member;
   return object.If<Array>() && object.If<Array>()->per_member;
@@ -86,12 +92,8 @@ int AsAxis(const GraphBuilder& builder, const Object& object, int rank) {
 }
 
 AxisList AsAxes(const GraphBuilder& builder, const Object& object, int rank) {
+  if (object.If<None>()) return InOrder(rank);
   AxisList axes;
-  if (object.If<None>()) {
-    axes.resize(rank);
-    std::iota(axes.begin(), axes.end(), 0);
-    return axes;
-  }
   for (const Object& item : ItemsOf(object)) {
     const int64_t given = AsKnownInteger(builder, item, "axis");
     // As in NumPy, a scalar can be reduced over its one imagined axis.
@@ -123,7 +125,7 @@ Object Attribute(GraphBuilder& builder, const Object& object, std::string_view n
   const int rank = static_cast<int>(builder[array.node].shape.size());
   if (name == "dtype") return array.dtype;
   if (name == "ndim") return WeakInteger(builder, rank);
-  if (name == "size") return CountOver(builder, array, AsAxes(builder, None(), rank));
+  if (name == "size") return CountOver(builder, array, InOrder(rank));
   if (name == "T") {
     return MakeArray(builder, ReverseAxes(builder, Coerce(builder, array, array.dtype)),
                      array.dtype);

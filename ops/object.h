@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "tensorwise/ops/array.h"
 #include "tensorwise/ops/formula.h"
 #include "tensorwise/ops/syntax.h"
@@ -20,11 +21,13 @@ struct OpRow;
 
 struct None {};
 struct Ellipsis {};
-struct Slice {
+struct Bounds {
   std::optional<Array> start;
   std::optional<Array> stop;
   std::optional<Array> step;
 };
+// Held apart, since it would treble the size of every Object.
+using Slice = std::shared_ptr<const Bounds>;
 struct String {
   std::string_view text;
   // Where `text` is in the program.
@@ -35,6 +38,8 @@ struct Items : std::vector<Object> {
   bool is_list = false;
   // Whether any item, at any depth, depends on the member.
   bool per_member = false;
+  // 1 unless it holds tuples.
+  int depth = 1;
 };
 // Shared, so that tuples of tuples cannot grow exponentially.
 using Tuple = std::shared_ptr<const Items>;
@@ -56,7 +61,8 @@ struct Object
 
 Tuple MakeTuple(std::vector<Object> items, bool is_list = false);
 // Of a tuple. Anything else is its own one item.
-std::vector<Object> ItemsOf(const Object& object);
+absl::Span<const Object> ItemsOf(const Object& object);
+void ItemsOf(Object&&) = delete;
 // Whether it is or holds an array that does.
 bool DependsOnMember(const Object& object);
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
+#include <mutex>
 #include <utility>
 
+#include "tensorwise/ops/arrange.h"
 #include "tensorwise/ops/builtins.h"
 #include "tensorwise/ops/contraction.h"
+#include "tensorwise/ops/einsum.h"
 #include "tensorwise/ops/images.h"
-#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/sequences.h"
 
 namespace tensorwise::ops {
@@ -254,17 +256,18 @@ constexpr OpRow kRows[] = {
 };
 // clang-format on
 
-constexpr std::pair<OpGroup, std::string_view> kHeadings[] = {{kShape, "Shape"},
-                                                              {kMap, "Maps"},
-                                                              {kChoice, "Choices and casts"},
-                                                              {kReduction, "Reductions"},
-                                                              {kNormaliser, "Normalisers"},
-                                                              {kContraction, "Contractions"},
-                                                              {kImage, "Images and low bits"},
-                                                              {kLayout, "Layout"},
-                                                              {kScan, "Scans"},
-                                                              {kOrder, "Order and pairs"},
-                                                              {kAcrossMembers, "Across members"}};
+ParsedRow ParseRow(const OpRow& row) {
+  std::string parameters(row.parameters);
+  std::optional<size_t> gathers_from;
+  const size_t star = parameters.find('*');
+  if (star != std::string::npos && parameters[star + 1] != ',') {
+    gathers_from = std::ranges::count(row.parameters.substr(0, star), ',');
+    parameters.erase(star, 1);
+  }
+  auto parse = [](std::string_view text) { return text.empty() ? Statements() : Parse(text); };
+  return {std::move(Parse(fmt::format("lambda {}: None", parameters))[0].value), gathers_from,
+          parse(row.body), parse(row.gradient)};
+}
 
 bool Makes(const OpRow& row, const Node& node) {
   if (row.gradient.empty() || row.op != node.op) return false;
@@ -287,6 +290,17 @@ bool Makes(const OpRow& row, const Node& node) {
 }  // namespace
 
 absl::Span<const OpRow> OpTable() { return kRows; }
+
+const ParsedRow& Parsed(const OpRow& row) {
+  // Never freed, since a thread may still be compiling when the process exits.
+  static struct {
+    std::once_flag once;
+    const ParsedRow* parsed;
+  } entries[std::size(kRows)];
+  auto& entry = entries[&row - kRows];
+  std::call_once(entry.once, [&] { entry.parsed = new ParsedRow(ParseRow(row)); });
+  return *entry.parsed;
+}
 
 const OpRow* FindOp(std::string_view name, bool helpers) {
   for (const OpRow& row : kRows) {
@@ -312,20 +326,6 @@ void RefuseUnknownFunction(SourceSpan span, std::string_view name,
     if (row.group != kHelper) others.emplace_back(row.name);
   }
   RefuseAt(span, "there is no function '{}'{}", name, Suggestion(name, others));
-}
-
-std::string OpTableAsMarkdown() {
-  std::string text;
-  auto out = std::back_inserter(text);
-  for (const auto& [group, heading] : kHeadings) {
-    fmt::format_to(out, "### {}\n\n| Function | Meaning |\n|---|---|\n", heading);
-    for (const OpRow& row : kRows) {
-      if (row.group != group || row.meaning.empty()) continue;
-      fmt::format_to(out, "| `{}({})` | {} |\n", row.name, row.parameters, row.meaning);
-    }
-    text += '\n';
-  }
-  return text;
 }
 
 }  // namespace tensorwise::ops

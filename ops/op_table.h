@@ -1,9 +1,10 @@
-// The functions of the language, a row each. Lookup, argument binding, the manual's table and the
-// tests all read these rows. Most are written in the language; nothing after the graph is built
-// knows their names.
+// The functions of the language, a row each. Lookup, argument binding and the tests read these
+// rows, and `scripts/build function_lists` writes the manual's tables and Python's functions from
+// them. Most are written in the language; nothing after the graph is built knows their names.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,6 +35,14 @@ inline constexpr std::string_view kFlat = "None";
 
 // What a row that is written in C++ receives: a value for each parameter.
 struct OpCall {
+  // These throw a ProgramError unless the argument is an array.
+  const Array& ArrayAt(size_t index) const { return AsArray(arguments[index], "an argument"); }
+  // Of the first.
+  Dims Shape() const { return builder[ArrayAt(0).node].shape; }
+  int Rank() const { return static_cast<int>(Shape().size()); }
+  // The axis of the first argument that another names.
+  int AxisAt(size_t index) const { return AsAxis(builder, arguments[index], Rank()); }
+
   GraphBuilder& builder;
   const OpRow& row;
   absl::Span<const Object> arguments;
@@ -56,7 +65,21 @@ struct OpRow {
   std::string_view gradient;
 };
 
+struct ParsedRow {
+  // Has the row's parameters.
+  Expression lambda;
+  // The place of a parameter such as `*operands`, which gets a tuple of the arguments from there
+  // on.
+  std::optional<size_t> gathers_from;
+  // Empty if the row's text is.
+  Statements body;
+  Statements gradient;
+};
+
 absl::Span<const OpRow> OpTable();
+
+// Of a row of the table. Each is parsed once in a process.
+const ParsedRow& Parsed(const OpRow& row);
 
 // Null if there is no such function. Helpers are found only with `helpers`.
 const OpRow* FindOp(std::string_view name, bool helpers = false);
@@ -72,8 +95,5 @@ NodeId WithRuleOf(GraphBuilder& builder, NodeId node, const OpRow& row);
 // Throws a ProgramError that suggests the nearest function, or the nearest of `others`.
 [[noreturn]] void RefuseUnknownFunction(SourceSpan span, std::string_view name,
                                         std::vector<std::string> others = {});
-
-// The function tables of docs/language.md.
-std::string OpTableAsMarkdown();
 
 }  // namespace tensorwise::ops

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "tensorwise/ops/lexer.h"
 #include "tensorwise/ops/limits.h"
 #include "tensorwise/ops/syntax.h"
@@ -160,10 +161,11 @@ class Parser {
   Expression Lambda() {
     const size_t first = next_++;
     std::vector<Expression> parts;
+    absl::flat_hash_set<std::string_view> names;
     while (!At(":")) {
       const size_t start = next_;
       const std::string_view name = Accept("*") ? "*" : ExpectName();
-      if (std::ranges::count(parts, name, &Expression::text)) {
+      if (!names.insert(name).second) {
         RefuseAt(tokens_[start].span, "the parameter '{}' is repeated", name);
       }
       std::vector<Expression> value;
@@ -246,11 +248,12 @@ class Parser {
 
   Expression Index() {
     const size_t first = next_;
-    const Expression none = Make(ExpressionKind::kKeyword, first, "None");
-    std::vector<Expression> bounds = List(At(":") ? none : ParseExpression());
+    auto none = [&] { return Make(ExpressionKind::kKeyword, first, "None"); };
+    std::vector<Expression> bounds = List(At(":") ? none() : ParseExpression());
     if (!At(":")) return std::move(bounds[0]);
     while (bounds.size() < 3) {
-      bounds.push_back(Accept(":") && !At(":") && !At(",") && !At("]") ? ParseExpression() : none);
+      const bool given = Accept(":") && !At(":") && !At(",") && !At("]");
+      bounds.push_back(given ? ParseExpression() : none());
     }
     return Make(ExpressionKind::kSlice, first, {}, std::move(bounds));
   }

@@ -92,7 +92,7 @@ class MoveReverser {
     if (node_.operands.size() != 2 || node_.shape.size() != shape_.size()) return std::nullopt;
     const auto [index, along] = SourceOf(builder_, node_.operands[1]);
     const Node places = builder_[index];
-    const int axis = static_cast<int>(std::ranges::find(node_.axes, -1) - node_.axes.begin());
+    const int axis = PlaceOf(node_.axes, -1);
     if (places.kind != NodeKind::kRoutine || places.routine != Routine::kCompress ||
         builder_[places.operands[0]].kind != NodeKind::kIota ||
         builder_[places.operands[1]].shape[0] != shape_[axis] ||

@@ -8,6 +8,7 @@
 
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/ops/formula.h"
+#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/stream.h"
 
 namespace tensorwise::ops {
@@ -27,10 +28,6 @@ AxisList EndsOf(size_t rank, size_t leading, size_t trailing) {
   return axes;
 }
 
-Formula IsWithin(Formula index, Formula length) {
-  return index.As(DType::kUInt64) < length.As(DType::kUInt64);
-}
-
 // Sees through maps and views how a node changes along its axes.
 class Variation {
  public:
@@ -39,6 +36,7 @@ class Variation {
   // It is the same all along any other.
   AxisSet AxesOf(NodeId id) {
     if (const auto found = varies_.find(id); found != varies_.end()) return found->second;
+    builder_.Spend();
     const Node& node = builder_[id];
     AxisSet axes = 0;
     if (node.kind == NodeKind::kMap) {
@@ -56,10 +54,11 @@ class Variation {
   // What an index gains from one position along `axis` to the next, if that is a known constant.
   std::optional<int64_t> StepOf(NodeId id, int axis) {
     if ((AxesOf(id) >> axis & 1) == 0) return 0;
+    builder_.Spend();
     const Node& node = builder_[id];
     if (node.kind == NodeKind::kIota && node.shape.size() == 1) return 1;
     if (node.kind == NodeKind::kView) {
-      return StepOf(node.operands[0], std::ranges::find(node.axes, axis) - node.axes.begin());
+      return StepOf(node.operands[0], PlaceOf(node.axes, axis));
     }
     if (node.kind != NodeKind::kMap || node.operands.size() != 2) return std::nullopt;
     const auto [a, b] = std::pair(node.operands[0], node.operands[1]);
@@ -90,7 +89,7 @@ class Variation {
   }
 
   // Without the axes that are not `kept`.
-  Formula Narrowed(NodeId id, const AxisList& kept) {
+  Formula OnlyAlong(NodeId id, const AxisList& kept) {
     Dims shape;
     AxisList axes(builder_[id].shape.size(), -1);
     for (int axis : kept) {
@@ -198,17 +197,13 @@ class GatherReverser : Variation {
       (whole ? row : targets).push_back(k);
       if (whole) row_in_gather.push_back(axis);
     }
-    AxisList order;
-    for (int axis = 0; axis < std::ssize(gather_.shape); ++axis) {
-      if (!std::ranges::count(row_in_gather, axis)) order.push_back(axis);
-    }
+    AxisList order = OtherAxes(gather_.shape.size(), row_in_gather);
     Formula slots = SlotsOf(targets, order);
     order.insert(order.end(), row_in_gather.begin(), row_in_gather.end());
     // A stream goes on to add the sums of any number of batches.
-    const bool streams =
-        std::ranges::count(builder_.graph().inputs, kFirstMemberInput, &Input::name) > 0;
+    const bool streams = builder_.InputIndex(kFirstMemberInput).has_value();
     const DType dtype = over_members && streams ? DType::kFloat64 : builder_[values].dtype;
-    values = builder_.Cast(Factored(Narrowed(values, order), dtype, slots), dtype);
+    values = builder_.Cast(Factored(OnlyAlong(values, order), dtype, slots), dtype);
 
     targets.insert(targets.end(), row.begin(), row.end());
     Dims shape;
@@ -242,7 +237,7 @@ class GatherReverser : Variation {
     std::optional<Formula> slots;
     for (int k : targets) {
       const Formula length = ExtentOf(builder_, source_[k]);
-      const Formula index = Narrowed(
+      const Formula index = OnlyAlong(
           indices_[k] ? indices_[k] : PositionsAlong(builder_, gather_.shape, gather_.axes[k]),
           kept);
       if (targets.size() == 1) return index;
@@ -268,7 +263,7 @@ class GatherReverser : Variation {
     Formula masked = slots;
     std::optional<Formula> scales;
     auto scale = [&](Op op, NodeId by) {
-      const Formula factor = Narrowed(by, along_slots);
+      const Formula factor = OnlyAlong(by, along_slots);
       scales = scales.value_or(factor.Like(1)).Map(op, factor.dtype(), factor);
     };
     while (leading(rows) == rank) {
@@ -292,7 +287,7 @@ class GatherReverser : Variation {
         rows = operands[0];
       } else if (map.op == Op::kSelect && is_for_row(operands[0]) &&
                  (is_zero(operands[1]) || is_zero(operands[2]))) {
-        const Formula condition = Narrowed(operands[0], along_slots);
+        const Formula condition = OnlyAlong(operands[0], along_slots);
         masked = Select(is_zero(operands[2]) ? condition : !condition, masked, -1);
         rows = operands[is_zero(operands[2]) ? 1 : 2];
       } else {
@@ -301,7 +296,7 @@ class GatherReverser : Variation {
     }
     slots = masked;
     const AxisList kept = EndsOf(shape.size(), leading(rows), shape.size() - rank);
-    Formula few = Narrowed(rows, kept).As(dtype);
+    Formula few = OnlyAlong(rows, kept).As(dtype);
     // A view would merge with the next, and be no array.
     if (builder_[few].kind == NodeKind::kView) few = few * 1;
     const Formula spread{&builder_, builder_.View(few, shape, kept)};

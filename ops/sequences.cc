@@ -16,16 +16,6 @@ constexpr int64_t kMostDifferences = 16;
 constexpr int64_t kMostChosen = 8;
 constexpr double kMostCombinations = 0x1p44;
 
-const Array& Subject(const OpCall& call) { return AsArray(call.arguments[0], "an argument"); }
-
-int RankOf(const GraphBuilder& builder, NodeId node) {
-  return static_cast<int>(builder[node].shape.size());
-}
-
-int AxisAt(const OpCall& call, size_t index) {
-  return AsAxis(call.builder, call.arguments[index], RankOf(call.builder, Subject(call).node));
-}
-
 // Runs a routine along `axis`. It is first swapped with the last, unless rows can follow it.
 NodeId Along(GraphBuilder& builder, Routine routine, std::vector<NodeId> operands, int axis,
              Op op = Op::kAdd) {
@@ -40,10 +30,10 @@ NodeId Along(GraphBuilder& builder, Routine routine, std::vector<NodeId> operand
 
 NodeId Sorted(const OpCall& call, Routine routine) {
   GraphBuilder& builder = call.builder;
-  NodeId x = Coerce(builder, Subject(call), Subject(call).dtype);
+  NodeId x = Coerce(builder, call.ArrayAt(0), call.ArrayAt(0).dtype);
   const bool flat = call.arguments[1].If<None>() != nullptr;
-  if (flat) x = JoinAxes(builder, x, 0, RankOf(builder, x));
-  const int axis = flat ? 0 : AsAxis(builder, call.arguments[1], RankOf(builder, x));
+  if (flat) x = JoinAxes(builder, x, 0, call.Rank());
+  const int axis = flat ? 0 : call.AxisAt(1);
   const NodeId sorted = Along(builder, routine, {x}, axis);
   if (routine == Routine::kArgsort) {
     builder.PromiseInRange(sorted, builder.Extent(builder[x].shape[axis]));
@@ -92,19 +82,19 @@ Formula InverseBinomial(Formula rank, int64_t k) {
 
 Object Scan(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const DType dtype = ReducedType(call.row.op, Subject(call).dtype);
-  const NodeId x = Coerce(builder, Subject(call), dtype);
+  const DType dtype = ReducedType(call.row.op, call.ArrayAt(0).dtype);
+  const NodeId x = Coerce(builder, call.ArrayAt(0), dtype);
   const bool unnamed = call.arguments[1].If<None>() != nullptr;
-  if (unnamed && RankOf(builder, x) != 1) {
+  if (unnamed && call.Rank() != 1) {
     Refuse("{} needs an axis, unless the array has just one", call.row.name);
   }
-  const int axis = unnamed ? 0 : AsAxis(builder, call.arguments[1], RankOf(builder, x));
+  const int axis = unnamed ? 0 : call.AxisAt(1);
   return MakeArray(builder, Along(builder, Routine::kScan, {x}, axis, call.row.op), dtype);
 }
 
 Object LinearScan(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const Array arrays[] = {Subject(call), AsArray(call.arguments[1], "an argument")};
+  const Array arrays[] = {call.ArrayAt(0), call.ArrayAt(1)};
   const DType dtype = CommonType(arrays);
   if (dtype == DType::kBool) Refuse("linear_scan does not work on bools; cast them");
   const Dims shape = builder.BroadcastShapes(Dims(builder[arrays[1].node].shape),
@@ -116,24 +106,23 @@ Object LinearScan(const OpCall& call) {
     operands.push_back(
         builder.BroadcastTo(IsFloat(dtype) ? node : builder.Cast(node, DType::kInt64), shape));
   }
-  const int axis = call.arguments.size() > 2 ? AxisAt(call, 2) : 0;
+  const int axis = call.arguments.size() > 2 ? call.AxisAt(2) : 0;
   return MakeArray(builder, Along(builder, Routine::kLinearScan, operands, axis), dtype);
 }
 
 Object Flip(const OpCall& call) {
-  const NodeId flipped = Flipped(call.builder, Subject(call).node, AxisAt(call, 1));
-  return MakeArray(call.builder, flipped, Subject(call).dtype);
+  const NodeId flipped = Flipped(call.builder, call.ArrayAt(0).node, call.AxisAt(1));
+  return MakeArray(call.builder, flipped, call.ArrayAt(0).dtype);
 }
 
 Object Neighbour(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const Array& x = Subject(call);
+  const Array& x = call.ArrayAt(0);
   const Dims shape = builder[x.node].shape;
-  const int axis = AxisAt(call, 1);
+  const int axis = call.AxisAt(1);
   const Formula place =
       PositionsAlong(builder, shape, axis) + AsIntegerScalar(builder, call.arguments[2], "step");
-  const Formula inside =
-      place.As(DType::kUInt64) < ExtentOf(builder, shape[axis]).As(DType::kUInt64);
+  const Formula inside = IsWithin(place, ExtentOf(builder, shape[axis]));
   const Array outside = CastArray(builder, AsArray(call.arguments[3], "outside"), x.dtype);
   const Formula moved{&builder, GatherAlong(builder, x.node, shape, axis, {place})};
   return MakeArray(builder, Select(inside, moved, Formula{&builder, outside.node}), x.dtype);
@@ -141,12 +130,12 @@ Object Neighbour(const OpCall& call) {
 
 Object Difference(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  Array x = Subject(call);
+  Array x = call.ArrayAt(0);
   const int64_t times = AsKnownInteger(builder, call.arguments[1], "n");
   if (times < 0 || times > kMostDifferences) Refuse("n must be from 0 to {}", kMostDifferences);
-  const int axis = AsAxis(builder, call.arguments[2], RankOf(builder, x.node));
+  const int axis = call.AxisAt(2);
   for (int64_t i = 0; i < times; ++i) {
-    auto part = [&](const Slice& slice) {
+    auto part = [&](const Bounds& slice) {
       return MakeArray(builder, SliceAxis(builder, x.node, axis, slice), x.dtype);
     };
     x = ApplyOperator(
@@ -157,7 +146,7 @@ Object Difference(const OpCall& call) {
 }
 
 Object Sort(const OpCall& call) {
-  return MakeArray(call.builder, Sorted(call, Routine::kSort), Subject(call).dtype);
+  return MakeArray(call.builder, Sorted(call, Routine::kSort), call.ArrayAt(0).dtype);
 }
 
 Object Argsort(const OpCall& call) {
@@ -166,18 +155,18 @@ Object Argsort(const OpCall& call) {
 
 Object Top(const OpCall& call) {
   GraphBuilder& builder = call.builder;
-  const NodeId x = Subject(call).node;
+  const NodeId x = call.ArrayAt(0).node;
   if (builder[x].shape.empty()) Refuse("topk needs an array, not a scalar");
   const Formula k = AsIntegerScalar(builder, call.arguments[1], "k");
   const Formula length = Minimum(Checked(k, k >= 0, k, "topk cannot take {} values"),
                                  ExtentOf(builder, builder[x].shape.back()));
   const Dim extent = builder.DimOf(length, "the result of topk");
-  return MakeArray(builder, builder.Apply(Routine::kTop, {x}, RankOf(builder, x) - 1, extent),
-                   Subject(call).dtype);
+  return MakeArray(builder, builder.Apply(Routine::kTop, {x}, call.Rank() - 1, extent),
+                   call.ArrayAt(0).dtype);
 }
 
 Object Fraction(const OpCall& call) {
-  const Formula q{&call.builder, Coerce(call.builder, Subject(call), DType::kFloat64)};
+  const Formula q{&call.builder, Coerce(call.builder, call.ArrayAt(0), DType::kFloat64)};
   return MakeArray(call.builder,
                    Checked(q, (q >= 0) & (q <= 1), q, "a quantile must be from 0 to 1, not {}"),
                    DType::kFloat64);
@@ -204,7 +193,7 @@ Object Combinations(const OpCall& call) {
     const Formula index = ToWhole((n - 1) - from_end);
     builder.PromiseInRange(index, given);
     Array array = MakeArray(builder, index, DType::kInt64);
-    array.per_member |= Subject(call).per_member;
+    array.per_member |= call.ArrayAt(0).per_member;
     indices.emplace_back(array);
   }
   return MakeTuple(std::move(indices));

@@ -1,34 +1,37 @@
 #include "tensorwise/ops/source.h"
 
 #include <algorithm>
-#include <vector>
+#include <array>
 
 #include "absl/strings/ascii.h"
 
 namespace tensorwise::ops {
 namespace {
 
+constexpr size_t kLongestCompared = 64;
+
 // Edits from `a` to `b`, ignoring case, where swapping two neighbours is one edit.
 size_t EditDistance(std::string_view a, std::string_view b) {
   auto same = [&](size_t i, size_t j) {
     return absl::ascii_tolower(a[i - 1]) == absl::ascii_tolower(b[j - 1]);
   };
-  std::vector<std::vector<size_t>> edits(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::array<std::array<size_t, kLongestCompared + 1>, 3> rows;
+  auto edits = [&](size_t i, size_t j) -> size_t& { return rows[i % rows.size()][j]; };
   for (size_t i = 0; i <= a.size(); ++i) {
     for (size_t j = 0; j <= b.size(); ++j) {
-      size_t& best = edits[i][j];
+      size_t& best = edits(i, j);
       if (i == 0 || j == 0) {
         best = i + j;
         continue;
       }
-      best = std::min(std::min(edits[i - 1][j], edits[i][j - 1]) + 1,
-                      edits[i - 1][j - 1] + (same(i, j) ? 0 : 1));
+      best = std::min(std::min(edits(i - 1, j), edits(i, j - 1)) + 1,
+                      edits(i - 1, j - 1) + (same(i, j) ? 0 : 1));
       if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) {
-        best = std::min(best, edits[i - 2][j - 2] + 1);
+        best = std::min(best, edits(i - 2, j - 2) + 1);
       }
     }
   }
-  return edits[a.size()][b.size()];
+  return edits(a.size(), b.size());
 }
 
 }  // namespace
@@ -53,11 +56,12 @@ absl::Status ProgramError::ToStatus(std::string_view source) const {
 }
 
 std::string Suggestion(std::string_view name, absl::Span<const std::string> names) {
-  constexpr size_t kLongestCompared = 64;
   const std::string* nearest = nullptr;
   size_t least = (name.size() + 1) / 3 + 1;
   for (const std::string& candidate : names) {
-    if (std::max(name.size(), candidate.size()) > kLongestCompared) continue;
+    const size_t longer = std::max(name.size(), candidate.size());
+    const size_t shorter = std::min(name.size(), candidate.size());
+    if (longer > kLongestCompared || longer - shorter >= least) continue;
     if (const size_t edits = EditDistance(name, candidate); edits < least) {
       least = edits;
       nearest = &candidate;

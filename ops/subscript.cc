@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "tensorwise/ops/arrange.h"
 #include "tensorwise/ops/layout.h"
 
 namespace tensorwise::ops {
@@ -29,7 +30,7 @@ Formula BoundOf(GraphBuilder& builder, const Array& bound) {
   return Maximum(value, -kFarthestBound);
 }
 
-Stride StrideOf(GraphBuilder& builder, const Slice& slice, Dim dim) {
+Stride StrideOf(GraphBuilder& builder, const Bounds& slice, Dim dim) {
   const Formula length = ExtentOf(builder, dim);
   Formula step = slice.step ? BoundOf(builder, *slice.step) : length.Like(1);
   step = Checked(step, !step.Equals(0), step, "the step of a slice cannot be {}");
@@ -115,7 +116,7 @@ class Selection {
     } else if (item.If<Ellipsis>()) {
       for (; unnamed > 0; --unnamed) AddSlice({});
     } else if (!array) {
-      AddSlice(*item.If<Slice>());
+      AddSlice(**item.If<Slice>());
     } else if (array->dtype == DType::kBool) {
       AddMask(array->node);
     } else {
@@ -123,7 +124,7 @@ class Selection {
     }
   }
 
-  void AddSlice(const Slice& slice) {
+  void AddSlice(const Bounds& slice) {
     SourceAxis axis{static_cast<int>(shape_.size())};
     if (slice.start || slice.stop || slice.step) {
       axis.stride = StrideOf(builder_, slice, NextExtent());
@@ -194,7 +195,7 @@ std::string AxisForUser(const Graph& graph, Dim dim) {
 }
 
 // As in `x.shape[1:]`.
-Tuple SliceOf(GraphBuilder& builder, const Items& items, const Slice& slice) {
+Tuple SliceOf(GraphBuilder& builder, const Items& items, const Bounds& slice) {
   for (const std::optional<Array>& bound : {slice.start, slice.stop, slice.step}) {
     if (bound) AsKnownInteger(builder, *bound, "the slice of a tuple");
   }
@@ -211,7 +212,7 @@ Tuple SliceOf(GraphBuilder& builder, const Items& items, const Slice& slice) {
 
 Object Subscript(GraphBuilder& builder, const Object& object, const Object& index) {
   if (const Tuple* tuple = object.If<Tuple>()) {
-    if (const Slice* slice = index.If<Slice>()) return SliceOf(builder, **tuple, *slice);
+    if (const Slice* slice = index.If<Slice>()) return SliceOf(builder, **tuple, **slice);
     const int64_t size = std::ssize(**tuple);
     const int64_t given = AsKnownInteger(builder, index, "the index of a tuple");
     if (given < -size || given >= size) {
@@ -221,16 +222,17 @@ Object Subscript(GraphBuilder& builder, const Object& object, const Object& inde
   }
   const Array& array = AsArray(object, "what is indexed");
   const bool is_list = index.If<Tuple>() && (*index.If<Tuple>())->is_list;
-  const NodeId selected = Selection(builder, Coerce(builder, array, array.dtype))
-                              .Run(is_list ? std::vector{index} : ItemsOf(index));
+  const absl::Span<const Object> items = is_list ? absl::MakeSpan(&index, 1) : ItemsOf(index);
+  const NodeId selected =
+      Selection(builder, Coerce(builder, array, array.dtype)).Run({items.begin(), items.end()});
   Array result = MakeArray(builder, selected, array.dtype);
   result.per_member |= DependsOnMember(index);
   return result;
 }
 
-NodeId SliceAxis(GraphBuilder& builder, NodeId node, int axis, const Slice& slice) {
-  std::vector<Object> items(axis, Slice());
-  items.emplace_back(slice);
+NodeId SliceAxis(GraphBuilder& builder, NodeId node, int axis, const Bounds& slice) {
+  std::vector<Object> items(axis, std::make_shared<const Bounds>());
+  items.emplace_back(std::make_shared<const Bounds>(slice));
   return Selection(builder, node).Run(std::move(items));
 }
 
@@ -239,7 +241,7 @@ GatherIndex CheckIndices(GraphBuilder& builder, const Array& indices, Dim extent
   if (builder.IsInRange(indices.node, length)) return {indices.node, true};
   Formula place = Formula{&builder, indices.node}.As(DType::kInt64);
   if (!IsUnsigned(indices.dtype)) place = Select(place < 0, place + length, place);
-  const Formula ok = place.As(DType::kUInt64) < length.As(DType::kUInt64);
+  const Formula ok = IsWithin(place, length);
   const std::string axis = AxisForUser(builder.graph(), extent);
   return {Checked(place, ok, indices.node, "index {} is out of range for " + axis)};
 }

@@ -10,7 +10,7 @@ namespace tensorwise::ops {
 Object Subscript(GraphBuilder& builder, const Object& object, const Object& index);
 
 // `slice` along one axis.
-NodeId SliceAxis(GraphBuilder& builder, NodeId node, int axis, const Slice& slice);
+NodeId SliceAxis(GraphBuilder& builder, NodeId node, int axis, const Bounds& slice);
 
 // A user's indices into an axis of that extent: counted from the end if negative, and checked.
 GatherIndex CheckIndices(GraphBuilder& builder, const Array& indices, Dim extent);

@@ -1,16 +1,16 @@
-// The plain definition of every operation. It shares nothing with the expansions, so it can judge
-// them.
+// The plain definition of every operation; a maths function's is in its row of op.cc. They share
+// nothing with the expansions, so they can judge them.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <limits>
-#include <numbers>
 #include <type_traits>
 
 #include "tensorwise/nested/status.h"
 #include "tensorwise/ops/scalar/element.h"
+#include "tensorwise/ops/scalar/expansions.h"
 #include "tensorwise/ops/scalar/op.h"
 
 namespace tensorwise::ops {
@@ -127,50 +127,6 @@ double Scale(double a, double exponent) {
   return std::ldexp(a, static_cast<int>(std::clamp(exponent, -4096.0, 4096.0)));
 }
 
-double LogAddExp(double a, double b) {
-  if (a == b) return a + std::numbers::ln2;
-  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
-}
-
-double Sigmoid(double a) {
-  const double small = std::exp(-std::abs(a));
-  return (a < 0 ? small : 1) / (1 + small);
-}
-
-double MathsFunction(Op op, double a, double b) {
-  // clang-format off
-  switch (op) {
-    case Op::kScale: return Scale(a, b);
-    case Op::kPower: return std::pow(a, b);
-    case Op::kCbrt: return std::cbrt(a);
-    case Op::kExp: return std::exp(a);
-    case Op::kExp2: return std::exp2(a);
-    case Op::kExpm1: return std::expm1(a);
-    case Op::kLog: return std::log(a);
-    case Op::kLog2: return std::log2(a);
-    case Op::kLog10: return std::log10(a);
-    case Op::kLog1p: return std::log1p(a);
-    case Op::kSin: return std::sin(a);
-    case Op::kCos: return std::cos(a);
-    case Op::kTan: return std::tan(a);
-    case Op::kArcsin: return std::asin(a);
-    case Op::kArccos: return std::acos(a);
-    case Op::kArctan: return std::atan(a);
-    case Op::kArctan2: return std::atan2(a, b);
-    case Op::kSinh: return std::sinh(a);
-    case Op::kCosh: return std::cosh(a);
-    case Op::kTanh: return std::tanh(a);
-    case Op::kArcsinh: return std::asinh(a);
-    case Op::kHypot: return std::hypot(a, b);
-    case Op::kLogAddExp: return LogAddExp(a, b);
-    case Op::kErf: return std::erf(a);
-    case Op::kSigmoid: return Sigmoid(a);
-    case Op::kGelu: return a * (std::erfc(-a / std::numbers::sqrt2) / 2);
-    default: TW_UNREACHABLE();
-  }
-  // clang-format on
-}
-
 template <std::floating_point T>
 T OnFloats(Op op, T a, T b, T c) {
   // clang-format off
@@ -191,7 +147,8 @@ T OnFloats(Op op, T a, T b, T c) {
     case Op::kFloorDivide: return FloorDivide(a, b);
     case Op::kModulo: return Modulo(a, b);
     case Op::kCopySign: return std::copysign(a, b);
-    default: return static_cast<T>(MathsFunction(op, a, b));
+    case Op::kScale: return static_cast<T>(Scale(a, b));
+    default: return static_cast<T>(scalar::ByMathsLibrary(op, a, b));
   }
   // clang-format on
 }

@@ -10,6 +10,9 @@
 
 namespace tensorwise::ops::scalar {
 
+// op.cc: the plain definition of a maths function. One of one operand ignores `b`.
+double ByMathsLibrary(Op op, double a, double b);
+
 // cast.cc
 Scalar Cast(Scalar x, DType dtype);
 

@@ -1,9 +1,11 @@
-// The table of operations. A new function is a row here, its definition in evaluate.cc and its
-// expansion.
+// The table of operations. CONTRIBUTING.md says how to add one.
 #include "tensorwise/ops/scalar/op.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <iterator>
+#include <numbers>
 #include <variant>
 
 #include "tensorwise/nested/status.h"
@@ -23,7 +25,31 @@ struct Row {
   int cost = 1;
   // None for a primitive.
   std::variant<std::monostate, Unary, Binary, ToDType> expansion;
+  // Of a maths function. evaluate.cc has the others'.
+  std::variant<std::monostate, double (*)(double), double (*)(double, double)> definition;
 };
+
+constexpr Row Maths(Op op, std::string_view name, int cost, Unary expansion,
+                    double (*definition)(double)) {
+  return {op, name, cost, expansion, definition};
+}
+
+constexpr Row Maths(Op op, std::string_view name, int cost, Binary expansion,
+                    double (*definition)(double, double)) {
+  return {op, name, cost, expansion, definition};
+}
+
+double PlainLogAddExp(double a, double b) {
+  if (a == b) return a + std::numbers::ln2;
+  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+double PlainSigmoid(double a) {
+  const double small = std::exp(-std::abs(a));
+  return (a < 0 ? small : 1) / (1 + small);
+}
+
+double PlainGelu(double a) { return a * (std::erfc(-a / std::numbers::sqrt2) / 2); }
 
 constexpr Row kRows[] = {
     {Op::kAdd, "add"},
@@ -58,35 +84,35 @@ constexpr Row kRows[] = {
     {Op::kMaximum, "maximum", 3, scalar::Maximum},
     {Op::kFloorDivide, "floor_divide", 24, scalar::FloorDivide},
     {Op::kModulo, "modulo", 24, scalar::Modulo},
-    {Op::kPower, "power", 70, scalar::Power},
+    Maths(Op::kPower, "power", 70, scalar::Power, std::pow),
     {Op::kShiftLeft, "shift_left", 3, scalar::ShiftLeft},
     {Op::kShiftRight, "shift_right", 2, scalar::ShiftRight},
     {Op::kDotBits, "dot_bits", 6, scalar::DotBits},
     {Op::kCopySign, "copysign", 3, scalar::CopySign},
-    {Op::kCbrt, "cbrt", 35, scalar::Cbrt},
-    {Op::kExp, "exp", 12, scalar::Exp},
-    {Op::kExp2, "exp2", 11, scalar::Exp2},
-    {Op::kExpm1, "expm1", 19, scalar::Expm1},
-    {Op::kLog, "log", 27, scalar::Log},
-    {Op::kLog2, "log2", 27, scalar::Log2},
-    {Op::kLog10, "log10", 29, scalar::Log10},
-    {Op::kLog1p, "log1p", 32, scalar::Log1p},
-    {Op::kSin, "sin", 18, scalar::Sin},
-    {Op::kCos, "cos", 18, scalar::Cos},
-    {Op::kTan, "tan", 24, scalar::Tan},
-    {Op::kArcsin, "arcsin", 17, scalar::Arcsin},
-    {Op::kArccos, "arccos", 22, scalar::Arccos},
-    {Op::kArctan, "arctan", 18, scalar::Arctan},
-    {Op::kArctan2, "arctan2", 28, scalar::Arctan2},
-    {Op::kSinh, "sinh", 25, scalar::Sinh},
-    {Op::kCosh, "cosh", 23, scalar::Cosh},
-    {Op::kTanh, "tanh", 20, scalar::Tanh},
-    {Op::kArcsinh, "arcsinh", 42, scalar::Arcsinh},
-    {Op::kHypot, "hypot", 20, scalar::Hypot},
-    {Op::kLogAddExp, "logaddexp", 45, scalar::LogAddExp},
-    {Op::kErf, "erf", 26, scalar::Erf},
-    {Op::kSigmoid, "sigmoid", 18, scalar::Sigmoid},
-    {Op::kGelu, "gelu", 23, scalar::Gelu},
+    Maths(Op::kCbrt, "cbrt", 35, scalar::Cbrt, std::cbrt),
+    Maths(Op::kExp, "exp", 12, scalar::Exp, std::exp),
+    Maths(Op::kExp2, "exp2", 11, scalar::Exp2, std::exp2),
+    Maths(Op::kExpm1, "expm1", 19, scalar::Expm1, std::expm1),
+    Maths(Op::kLog, "log", 27, scalar::Log, std::log),
+    Maths(Op::kLog2, "log2", 27, scalar::Log2, std::log2),
+    Maths(Op::kLog10, "log10", 29, scalar::Log10, std::log10),
+    Maths(Op::kLog1p, "log1p", 32, scalar::Log1p, std::log1p),
+    Maths(Op::kSin, "sin", 18, scalar::Sin, std::sin),
+    Maths(Op::kCos, "cos", 18, scalar::Cos, std::cos),
+    Maths(Op::kTan, "tan", 24, scalar::Tan, std::tan),
+    Maths(Op::kArcsin, "arcsin", 17, scalar::Arcsin, std::asin),
+    Maths(Op::kArccos, "arccos", 22, scalar::Arccos, std::acos),
+    Maths(Op::kArctan, "arctan", 18, scalar::Arctan, std::atan),
+    Maths(Op::kArctan2, "arctan2", 28, scalar::Arctan2, std::atan2),
+    Maths(Op::kSinh, "sinh", 25, scalar::Sinh, std::sinh),
+    Maths(Op::kCosh, "cosh", 23, scalar::Cosh, std::cosh),
+    Maths(Op::kTanh, "tanh", 20, scalar::Tanh, std::tanh),
+    Maths(Op::kArcsinh, "arcsinh", 42, scalar::Arcsinh, std::asinh),
+    Maths(Op::kHypot, "hypot", 20, scalar::Hypot, std::hypot),
+    Maths(Op::kLogAddExp, "logaddexp", 45, scalar::LogAddExp, PlainLogAddExp),
+    Maths(Op::kErf, "erf", 26, scalar::Erf, std::erf),
+    Maths(Op::kSigmoid, "sigmoid", 18, scalar::Sigmoid, PlainSigmoid),
+    Maths(Op::kGelu, "gelu", 23, scalar::Gelu, PlainGelu),
 };
 
 consteval bool RowsFollowTheEnum() {
@@ -107,6 +133,14 @@ const Row& RowOf(Op op) {
 std::string_view OpName(Op op) { return RowOf(op).name; }
 
 int OpCost(Op op) { return RowOf(op).cost; }
+
+double scalar::ByMathsLibrary(Op op, double a, double b) {
+  const auto& definition = RowOf(op).definition;
+  if (const auto* unary = std::get_if<double (*)(double)>(&definition)) return (*unary)(a);
+  const auto* binary = std::get_if<double (*)(double, double)>(&definition);
+  TW_CHECK(binary != nullptr);
+  return (*binary)(a, b);
+}
 
 Scalar Expand(Op op, DType result, absl::Span<const Scalar> operands) {
   const auto& expansion = RowOf(op).expansion;

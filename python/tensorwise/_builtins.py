@@ -1,198 +1,359 @@
 """Every function of the language. Each name here without an underscore is a name of the package."""
 
-import functools as _functools
-import inspect as _inspect
+# ruff: noqa: E501
+
 import typing as _typing
 
-from ._tracing.calls import apply as _apply
+from ._tracing.builtin import builtin as _builtin
 
 _Any = _typing.Any
-_P = _typing.ParamSpec("_P")
-_NAMES: list[str] = []
 
 
-def _define(name: str, like: _typing.Callable[_P, _Any], doc: str) -> _typing.Callable[_P, _Any]:
-    """The function `name`, which has the parameters of `like`."""
-    signature = _inspect.signature(like)
+# fmt: off
+# `scripts/build function_lists` writes these from ops/op_table.cc.
+@_builtin
+def len(x: _Any) -> _Any:
+    """The extent of axis 0."""
+@_builtin
+def arange(start: _Any, stop: _Any = None, step: _Any = 1) -> _Any:
+    """`arange(n)` is 0 to n - 1. The bounds may differ by member."""
+@_builtin
+def zeros_like(x: _Any) -> _Any:
+    """Zeros of `x`'s shape and dtype."""
+@_builtin
+def ones_like(x: _Any) -> _Any:
+    """Ones of `x`'s shape and dtype."""
+@_builtin
+def member_index() -> _Any:
+    """The member's position, from 0."""
+@_builtin
+def abs(x: _Any) -> _Any:
+    """Absolute value."""
+@_builtin
+def sign(x: _Any) -> _Any:
+    """-1, 0, 1 or NaN."""
+@_builtin
+def square(x: _Any) -> _Any:
+    """`x * x`."""
+@_builtin
+def floor(x: _Any) -> _Any:
+    """Round down."""
+@_builtin
+def ceil(x: _Any) -> _Any:
+    """Round up."""
+@_builtin
+def trunc(x: _Any) -> _Any:
+    """Round towards zero."""
+@_builtin
+def round(x: _Any) -> _Any:
+    """Round to nearest, ties to even."""
+@_builtin
+def sqrt(x: _Any) -> _Any:
+    """Square root."""
+@_builtin
+def rsqrt(x: _Any) -> _Any:
+    """`1 / sqrt(x)`."""
+@_builtin
+def cbrt(x: _Any) -> _Any:
+    """Cube root."""
+@_builtin
+def exp(x: _Any) -> _Any:
+    """e to the `x`."""
+@_builtin
+def exp2(x: _Any) -> _Any:
+    """2 to the `x`."""
+@_builtin
+def expm1(x: _Any) -> _Any:
+    """`exp(x) - 1`, accurate near 0."""
+@_builtin
+def log(x: _Any) -> _Any:
+    """Natural logarithm."""
+@_builtin
+def log2(x: _Any) -> _Any:
+    """Logarithm to base 2."""
+@_builtin
+def log10(x: _Any) -> _Any:
+    """Logarithm to base 10."""
+@_builtin
+def log1p(x: _Any) -> _Any:
+    """`log(1 + x)`, accurate near 0."""
+@_builtin
+def sin(x: _Any) -> _Any:
+    """Sine."""
+@_builtin
+def cos(x: _Any) -> _Any:
+    """Cosine."""
+@_builtin
+def tan(x: _Any) -> _Any:
+    """Tangent."""
+@_builtin
+def arcsin(x: _Any) -> _Any:
+    """Inverse sine."""
+@_builtin
+def arccos(x: _Any) -> _Any:
+    """Inverse cosine."""
+@_builtin
+def arctan(x: _Any) -> _Any:
+    """Inverse tangent."""
+@_builtin
+def arctan2(y: _Any, x: _Any) -> _Any:
+    """The angle of the point (`x`, `y`)."""
+@_builtin
+def sinh(x: _Any) -> _Any:
+    """Hyperbolic sine."""
+@_builtin
+def cosh(x: _Any) -> _Any:
+    """Hyperbolic cosine."""
+@_builtin
+def tanh(x: _Any) -> _Any:
+    """Hyperbolic tangent."""
+@_builtin
+def arcsinh(x: _Any) -> _Any:
+    """Inverse hyperbolic sine."""
+@_builtin
+def hypot(x: _Any, y: _Any) -> _Any:
+    """`sqrt(x*x + y*y)` without overflow."""
+@_builtin
+def copysign(x: _Any, y: _Any) -> _Any:
+    """`x` with the sign of `y`."""
+@_builtin
+def logaddexp(x: _Any, y: _Any) -> _Any:
+    """`log(exp(x) + exp(y))` without overflow."""
+@_builtin
+def erf(x: _Any) -> _Any:
+    """The error function."""
+@_builtin
+def sigmoid(x: _Any) -> _Any:
+    """`1 / (1 + exp(-x))`."""
+@_builtin
+def relu(x: _Any) -> _Any:
+    """`maximum(x, 0)`."""
+@_builtin
+def gelu(x: _Any) -> _Any:
+    """`x * (1 + erf(x / sqrt(2))) / 2`."""
+@_builtin
+def minimum(x: _Any, y: _Any) -> _Any:
+    """The lesser; NaN propagates."""
+@_builtin
+def maximum(x: _Any, y: _Any) -> _Any:
+    """The greater; NaN propagates."""
+@_builtin
+def clip(x: _Any, min: _Any = None, max: _Any = None) -> _Any:
+    """`x` held between the bounds that are given."""
+@_builtin
+def isnan(x: _Any) -> _Any:
+    """Whether `x` is NaN."""
+@_builtin
+def isinf(x: _Any) -> _Any:
+    """Whether `x` is infinite."""
+@_builtin
+def isfinite(x: _Any) -> _Any:
+    """Whether `x` is neither."""
+@_builtin
+def bitwise_count(x: _Any) -> _Any:
+    """The 1 bits of `abs(x)`, as uint8."""
+@_builtin
+def where(condition: _Any, x: _Any, y: _Any) -> _Any:
+    """`x` where `condition` holds, else `y`."""
+@_builtin
+def astype(x: _Any, dtype: _Any) -> _Any:
+    """A cast. Each dtype is a function too: `float32(x)`."""
+@_builtin
+def bool(x: _Any) -> _Any:
+    """A cast to bool, or that dtype."""
+@_builtin
+def int8(x: _Any) -> _Any:
+    """A cast to int8, or that dtype."""
+@_builtin
+def int16(x: _Any) -> _Any:
+    """A cast to int16, or that dtype."""
+@_builtin
+def int32(x: _Any) -> _Any:
+    """A cast to int32, or that dtype."""
+@_builtin
+def int64(x: _Any) -> _Any:
+    """A cast to int64, or that dtype."""
+@_builtin
+def uint8(x: _Any) -> _Any:
+    """A cast to uint8, or that dtype."""
+@_builtin
+def uint16(x: _Any) -> _Any:
+    """A cast to uint16, or that dtype."""
+@_builtin
+def uint32(x: _Any) -> _Any:
+    """A cast to uint32, or that dtype."""
+@_builtin
+def uint64(x: _Any) -> _Any:
+    """A cast to uint64, or that dtype."""
+@_builtin
+def float16(x: _Any) -> _Any:
+    """A cast to float16, or that dtype."""
+@_builtin
+def bfloat16(x: _Any) -> _Any:
+    """A cast to bfloat16, or that dtype."""
+@_builtin
+def float32(x: _Any) -> _Any:
+    """A cast to float32, or that dtype."""
+@_builtin
+def float64(x: _Any) -> _Any:
+    """A cast to float64, or that dtype."""
+@_builtin
+def sum(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Sum; integers and bools widen to 64 bits."""
+@_builtin
+def prod(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Product; widens likewise."""
+@_builtin
+def mean(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Mean; NaN of nothing."""
+@_builtin
+def var(x: _Any, axis: _Any = None, *, ddof: _Any = 0, keepdims: _Any = False) -> _Any:
+    """Variance about the mean, over `n - ddof`; NaN of nothing."""
+@_builtin
+def std(x: _Any, axis: _Any = None, *, ddof: _Any = 0, keepdims: _Any = False) -> _Any:
+    """`sqrt(var(x))`."""
+@_builtin
+def min(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Least; +inf or the highest integer of nothing."""
+@_builtin
+def max(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Greatest; -inf or the lowest integer of nothing."""
+@_builtin
+def argmin(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Where the first least value or NaN is; -1 of nothing."""
+@_builtin
+def argmax(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Where the first greatest value or NaN is; -1 of nothing."""
+@_builtin
+def any(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Whether any value is not zero."""
+@_builtin
+def all(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """Whether no value is zero."""
+@_builtin
+def count_nonzero(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """How many values are not zero."""
+@_builtin
+def norm(x: _Any, *, axis: _Any = None, keepdims: _Any = False) -> _Any:
+    """The Euclidean norm."""
+@_builtin
+def logsumexp(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
+    """`log(sum(exp(x)))` without overflow."""
+@_builtin
+def softmax(x: _Any, axis: _Any = -1) -> _Any:
+    """`exp(x) / sum(exp(x))`, shifted by the maximum."""
+@_builtin
+def log_softmax(x: _Any, axis: _Any = -1) -> _Any:
+    """`log(softmax(x))` without underflow."""
+@_builtin
+def layer_norm(x: _Any, eps: _Any = 1e-5) -> _Any:
+    """`(x - mean) / sqrt(var + eps)` over the last axis."""
+@_builtin
+def matmul(a: _Any, b: _Any) -> _Any:
+    """`a @ b`: of vectors, matrices, or stacks of matrices that broadcast."""
+@_builtin
+def dot(a: _Any, b: _Any) -> _Any:
+    """Sums the last axis of `a` with the last but one, or the only, axis of `b`; `a * b` if either is a scalar."""
+@_builtin
+def outer(a: _Any, b: _Any) -> _Any:
+    """Each element of `a` times each of `b`, as a matrix."""
+@_builtin
+def einsum(subscripts: _Any, *operands: _Any, optimize: _Any = True) -> _Any:
+    """A sum of products over labelled axes. `optimize` is ignored: the order is always searched."""
+@_builtin
+def conv2d(x: _Any, w: _Any, stride: _Any = 1, padding: _Any = 0) -> _Any:
+    """Of an image `[C, H, W]` and filters `[F, C, h, w]`: `[F, H', W']`. The padding is zeros."""
+@_builtin
+def max_pool2d(x: _Any, k: _Any, stride: _Any = None, padding: _Any = 0) -> _Any:
+    """The greatest of each `k` by `k` window. The stride is `k` unless given."""
+@_builtin
+def avg_pool2d(x: _Any, k: _Any, stride: _Any = None, padding: _Any = 0) -> _Any:
+    """The mean of each window, counting the padding as zeros."""
+@_builtin
+def ternary(x: _Any, t: _Any) -> _Any:
+    """1 above `t`, -1 below `-t`, else 0, in `x`'s float dtype."""
+@_builtin
+def binary(x: _Any, t: _Any) -> _Any:
+    """-1 below `t`, else 1, likewise."""
+@_builtin
+def transpose(x: _Any, axes: _Any = None) -> _Any:
+    """The axes in that order, or reversed, as `x.T` is."""
+@_builtin
+def swapaxes(x: _Any, axis1: _Any, axis2: _Any) -> _Any:
+    """Two axes exchanged."""
+@_builtin
+def reshape(x: _Any, shape: _Any) -> _Any:
+    """The same elements in row-major order; one extent may be -1."""
+@_builtin
+def concatenate(arrays: _Any, axis: _Any = 0) -> _Any:
+    """A list of arrays, end to end."""
+@_builtin
+def stack(arrays: _Any, axis: _Any = 0) -> _Any:
+    """A list of arrays of one shape, along a new axis."""
+@_builtin
+def pad(x: _Any, pad_width: _Any, *, constant_values: _Any = 0) -> _Any:
+    """A width, a pair `(before, after)`, or a pair for each axis."""
+@_builtin
+def window(x: _Any, k: _Any) -> _Any:
+    """Each run of `k` rows, as `[len(x) - k + 1, k, ...]`; none if `len(x) < k`."""
+@_builtin
+def take_along_axis(x: _Any, indices: _Any, axis: _Any = -1) -> _Any:
+    """For each place, the element of `axis` that `indices` names."""
+@_builtin
+def cumsum(x: _Any, axis: _Any = None) -> _Any:
+    """Running sum; integers and bools widen to 64 bits."""
+@_builtin
+def cumprod(x: _Any, axis: _Any = None) -> _Any:
+    """Running product; widens likewise."""
+@_builtin
+def cummin(x: _Any, axis: _Any = None) -> _Any:
+    """Running least; NaN propagates."""
+@_builtin
+def cummax(x: _Any, axis: _Any = None) -> _Any:
+    """Running greatest; NaN propagates."""
+@_builtin
+def diff(x: _Any, n: _Any = 1, axis: _Any = -1) -> _Any:
+    """Each element less the one before, `n` times over."""
+@_builtin
+def linear_scan(a: _Any, b: _Any) -> _Any:
+    """`h[0] = b[0]` and `h[t] = a[t] * h[t - 1] + b[t]`, along axis 0."""
+@_builtin
+def sort(x: _Any, axis: _Any = -1) -> _Any:
+    """Ascending, with NaN last."""
+@_builtin
+def argsort(x: _Any, axis: _Any = -1) -> _Any:
+    """The indices that sort `x`; equal values keep their order."""
+@_builtin
+def topk(x: _Any, k: _Any) -> _Any:
+    """Up to `k` greatest of the last axis, descending, with NaN first."""
+@_builtin
+def median(x: _Any, axis: _Any = None) -> _Any:
+    """The middle value, or the mean of two; NaN of nothing, or of any NaN."""
+@_builtin
+def quantile(x: _Any, q: _Any, axis: _Any = None) -> _Any:
+    """Interpolated linearly. The axes of `q`, which may be a list, come first."""
+@_builtin
+def combinations(n: _Any, k: _Any) -> _Any:
+    """A tuple of `k` index arrays: every choice of `k` from `n`, in lexicographic order."""
+@_builtin
+def keep(condition: _Any) -> _Any:
+    """A statement: drops the member from every result unless `condition` holds."""
+@_builtin
+def batch_sum(x: _Any) -> _Any:
+    """The sum over all members."""
+@_builtin
+def batch_mean(x: _Any) -> _Any:
+    """The mean over all members."""
+@_builtin
+def batch_min(x: _Any) -> _Any:
+    """The least over all members."""
+@_builtin
+def batch_max(x: _Any) -> _Any:
+    """The greatest over all members."""
+@_builtin
+def batch_histogram(v: _Any, bins: _Any, lo: _Any, hi: _Any, weights: _Any = None) -> _Any:
+    """Of all values of all members: underflow, `bins` half-open bins, and overflow with NaN. int64, or float64 with weights."""
+# End of what it writes.
+# fmt: on
 
-    @_functools.wraps(like)
-    def function(*args: _P.args, **kwargs: _P.kwargs) -> _Any:
-        try:
-            arguments = signature.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"tw.{name}: {error}") from None
-        return _apply(name, arguments, args.__len__())  # `len` is defined below.
-
-    function.__module__ = "tensorwise"
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    _NAMES.append(name)
-    return function
-
-
-def _unary(x: _Any) -> None: ...
-def _binary(x: _Any, y: _Any) -> None: ...
-def _reduction(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> None: ...
-def _spread(x: _Any, axis: _Any = None, *, ddof: _Any = 0, keepdims: _Any = False) -> None: ...
-def _any_axis(x: _Any, axis: _Any = None) -> None: ...
-def _last_axis(x: _Any, axis: _Any = -1) -> None: ...
-def _pooling(x: _Any, k: _Any, stride: _Any = None, padding: _Any = 0) -> None: ...
-
-
-# Shape
-len = _define("len", _unary, "The extent of axis 0.")
-arange = _define(
-    "arange", lambda start, stop=None, step=1: ..., "A range, whose bounds may differ by member."
-)
-zeros_like = _define("zeros_like", _unary, "Zeros of `x`'s shape and dtype.")
-ones_like = _define("ones_like", _unary, "Ones of `x`'s shape and dtype.")
-member_index = _define("member_index", lambda: ..., "The member's position, from 0.")
-
-# Maps
-abs = _define("abs", _unary, "Absolute value.")
-sign = _define("sign", _unary, "-1, 0, 1 or NaN.")
-square = _define("square", _unary, "`x * x`.")
-floor = _define("floor", _unary, "Round down.")
-ceil = _define("ceil", _unary, "Round up.")
-trunc = _define("trunc", _unary, "Round towards zero.")
-round = _define("round", _unary, "Round to nearest, ties to even.")
-sqrt = _define("sqrt", _unary, "Square root.")
-rsqrt = _define("rsqrt", _unary, "`1 / sqrt(x)`.")
-cbrt = _define("cbrt", _unary, "Cube root.")
-exp = _define("exp", _unary, "e to the `x`.")
-exp2 = _define("exp2", _unary, "2 to the `x`.")
-expm1 = _define("expm1", _unary, "`exp(x) - 1`, accurate near 0.")
-log = _define("log", _unary, "Natural logarithm.")
-log2 = _define("log2", _unary, "Logarithm to base 2.")
-log10 = _define("log10", _unary, "Logarithm to base 10.")
-log1p = _define("log1p", _unary, "`log(1 + x)`, accurate near 0.")
-sin = _define("sin", _unary, "Sine.")
-cos = _define("cos", _unary, "Cosine.")
-tan = _define("tan", _unary, "Tangent.")
-arcsin = _define("arcsin", _unary, "Inverse sine.")
-arccos = _define("arccos", _unary, "Inverse cosine.")
-arctan = _define("arctan", _unary, "Inverse tangent.")
-arctan2 = _define("arctan2", lambda y, x: ..., "The angle of the point (`x`, `y`).")
-sinh = _define("sinh", _unary, "Hyperbolic sine.")
-cosh = _define("cosh", _unary, "Hyperbolic cosine.")
-tanh = _define("tanh", _unary, "Hyperbolic tangent.")
-arcsinh = _define("arcsinh", _unary, "Inverse hyperbolic sine.")
-hypot = _define("hypot", _binary, "`sqrt(x*x + y*y)` without overflow.")
-copysign = _define("copysign", _binary, "`x` with the sign of `y`.")
-logaddexp = _define("logaddexp", _binary, "`log(exp(x) + exp(y))` without overflow.")
-erf = _define("erf", _unary, "The error function.")
-sigmoid = _define("sigmoid", _unary, "`1 / (1 + exp(-x))`.")
-relu = _define("relu", _unary, "`maximum(x, 0)`.")
-gelu = _define("gelu", _unary, "`x * (1 + erf(x / sqrt(2))) / 2`.")
-minimum = _define("minimum", _binary, "The lesser; NaN propagates.")
-maximum = _define("maximum", _binary, "The greater; NaN propagates.")
-clip = _define("clip", lambda x, min=None, max=None: ..., "`x` held between the bounds.")
-isnan = _define("isnan", _unary, "Whether `x` is NaN.")
-isinf = _define("isinf", _unary, "Whether `x` is infinite.")
-isfinite = _define("isfinite", _unary, "Whether `x` is neither.")
-bitwise_count = _define("bitwise_count", _unary, "The 1 bits of `abs(x)`, as uint8.")
-
-# Choices and casts
-where = _define("where", lambda condition, x, y: ..., "`x` if `condition`, else `y`.")
-astype = _define("astype", lambda x, dtype: ..., "A cast.")
-bool = _define("bool", _unary, "A cast to bool, or that dtype.")
-int8 = _define("int8", _unary, "A cast to int8, or that dtype.")
-int16 = _define("int16", _unary, "A cast to int16, or that dtype.")
-int32 = _define("int32", _unary, "A cast to int32, or that dtype.")
-int64 = _define("int64", _unary, "A cast to int64, or that dtype.")
-uint8 = _define("uint8", _unary, "A cast to uint8, or that dtype.")
-uint16 = _define("uint16", _unary, "A cast to uint16, or that dtype.")
-uint32 = _define("uint32", _unary, "A cast to uint32, or that dtype.")
-uint64 = _define("uint64", _unary, "A cast to uint64, or that dtype.")
-float16 = _define("float16", _unary, "A cast to float16, or that dtype.")
-bfloat16 = _define("bfloat16", _unary, "A cast to bfloat16, or that dtype.")
-float32 = _define("float32", _unary, "A cast to float32, or that dtype.")
-float64 = _define("float64", _unary, "A cast to float64, or that dtype.")
-
-# Reductions
-sum = _define("sum", _reduction, "Sum; integers and bools widen to 64 bits.")
-prod = _define("prod", _reduction, "Product; widens likewise.")
-mean = _define("mean", _reduction, "Mean; NaN of nothing.")
-var = _define("var", _spread, "Variance about the mean, over `n - ddof`; NaN of nothing.")
-std = _define("std", _spread, "`sqrt(var(x))`.")
-min = _define("min", _reduction, "Least; +inf or the highest integer of nothing.")
-max = _define("max", _reduction, "Greatest; -inf or the lowest integer of nothing.")
-argmin = _define("argmin", _reduction, "Where the first least value or NaN is; -1 of nothing.")
-argmax = _define("argmax", _reduction, "Where the first greatest value or NaN is; -1 of nothing.")
-any = _define("any", _reduction, "Whether any value is not zero.")
-all = _define("all", _reduction, "Whether no value is zero.")
-count_nonzero = _define("count_nonzero", _reduction, "How many values are not zero.")
-norm = _define("norm", lambda x, *, axis=None, keepdims=False: ..., "The Euclidean norm.")
-logsumexp = _define("logsumexp", _reduction, "`log(sum(exp(x)))` without overflow.")
-
-# Normalisers
-softmax = _define("softmax", _last_axis, "`exp(x) / sum(exp(x))`, shifted by the maximum.")
-log_softmax = _define("log_softmax", _last_axis, "`log(softmax(x))` without underflow.")
-layer_norm = _define("layer_norm", lambda x, eps=1e-5: ..., "Standardised over the last axis.")
-
-# Contractions
-matmul = _define("matmul", lambda a, b: ..., "`a @ b`.")
-dot = _define("dot", lambda a, b: ..., "NumPy's `dot`.")
-outer = _define("outer", lambda a, b: ..., "Each element of `a` times each of `b`, as a matrix.")
-einsum = _define(
-    "einsum",
-    lambda subscripts, *operands, optimize=True: ...,
-    "A sum of products over labelled axes. `optimize` is ignored: the order is always searched.",
-)
-
-# Images and low bits
-conv2d = _define(
-    "conv2d",
-    lambda x, w, stride=1, padding=0: ...,
-    "Of an image `[C, H, W]` and filters `[F, C, h, w]`, as in PyTorch.",
-)
-max_pool2d = _define("max_pool2d", _pooling, "The greatest of each window of an image.")
-avg_pool2d = _define("avg_pool2d", _pooling, "The mean of each window, counting the padding.")
-ternary = _define("ternary", lambda x, t: ..., "1 above `t`, -1 below `-t`, else 0.")
-binary = _define("binary", lambda x, t: ..., "-1 below `t`, else 1.")
-
-# Layout
-transpose = _define("transpose", lambda x, axes=None: ..., "The axes in that order, or reversed.")
-swapaxes = _define("swapaxes", lambda x, axis1, axis2: ..., "Two axes exchanged.")
-reshape = _define("reshape", lambda x, shape: ..., "The same elements; one extent may be -1.")
-concatenate = _define("concatenate", lambda arrays, axis=0: ..., "Arrays end to end.")
-stack = _define("stack", lambda arrays, axis=0: ..., "Arrays of one shape, along a new axis.")
-pad = _define(
-    "pad", lambda x, pad_width, *, constant_values=0: ..., "With a constant before and after."
-)
-window = _define("window", lambda x, k: ..., "Each run of `k` rows.")
-take_along_axis = _define(
-    "take_along_axis", lambda x, indices, axis=-1: ..., "The elements that `indices` names."
-)
-
-# Scans
-cumsum = _define("cumsum", _any_axis, "Running sum; integers and bools widen to 64 bits.")
-cumprod = _define("cumprod", _any_axis, "Running product; widens likewise.")
-cummin = _define("cummin", _any_axis, "Running least; NaN propagates.")
-cummax = _define("cummax", _any_axis, "Running greatest; NaN propagates.")
-diff = _define("diff", lambda x, n=1, axis=-1: ..., "Each element less the one before.")
-linear_scan = _define(
-    "linear_scan", lambda a, b: ..., "`h[t] = a[t] * h[t - 1] + b[t]`, on axis 0."
-)
-
-# Order and pairs
-sort = _define("sort", _last_axis, "Ascending, with NaN last.")
-argsort = _define("argsort", _last_axis, "The indices that sort `x`, stably.")
-topk = _define("topk", lambda x, k: ..., "Up to `k` greatest of the last axis, descending.")
-median = _define("median", _any_axis, "The middle value, or the mean of two.")
-quantile = _define("quantile", lambda x, q, axis=None: ..., "Interpolated linearly.")
-combinations = _define(
-    "combinations", lambda n, k: ..., "`k` index arrays: each choice of `k` from `n`."
-)
-
-# Across members
-keep = _define("keep", lambda condition: ..., "Drops the member from every result unless true.")
-batch_sum = _define("batch_sum", _unary, "The sum over all members.")
-batch_mean = _define("batch_mean", _unary, "The mean over all members.")
-batch_min = _define("batch_min", _unary, "The least over all members.")
-batch_max = _define("batch_max", _unary, "The greatest over all members.")
-batch_histogram = _define(
-    "batch_histogram",
-    lambda v, bins, lo, hi, weights=None: ...,
-    "Over all members: underflow, `bins` bins, overflow.",
-)
+_NAMES = [_name for _name in dir() if not _name.startswith("_")]

@@ -8,6 +8,7 @@
 #include "tensorwise/ops/op_table.h"
 #include "tensorwise/ops/program.h"
 #include "tensorwise/tests/jit/harness.h"
+#include "tensorwise/tests/ops/rows.h"
 
 namespace tensorwise {
 namespace {
@@ -172,7 +173,7 @@ void ExpectOnDevice(const std::string& results, bool splits, int64_t width = kWi
   if (splits) ExpectDerivative(PointOf(function.source(), kSplit, width), &function, /*many=*/true);
 }
 
-// The rows that need other arguments than `u`, or `u, y`. Steps take `x`, since a change of `w`
+// The rows that need other arguments than `u, y, x`. Steps take `x`, since a change of `w`
 // would cross some.
 const std::map<std::string_view, std::string_view> kCases = {
     {"len", "len(x) * u"},
@@ -251,13 +252,14 @@ std::string CaseOf(const ops::OpRow& row) {
   }
   if (row.name.starts_with('_') || row.name == "keep") return "";
   // Finite differences cannot see through a narrower float; see GradientTest.
-  if (row.group == kChoice) return fmt::format("{}(floor(3 * x + 3)) * y", row.name);
-  if (row.parameters == "x, y" || row.parameters == "y, x")
-    return fmt::format("{}(u, y)", row.name);
-  if (row.group == kReduction) return fmt::format("{0}(u, 0), {0}(y)", row.name);
-  if (row.group == kAcrossMembers) return fmt::format("{}(sum(u, 0) + w)", row.name);
+  if (DTypeFromName(row.name)) return fmt::format("{}(floor(3 * x + 3)) * y", row.name);
+  auto call = [&](absl::Span<const std::string_view> arrays, std::string_view axis = "") {
+    return fmt::format("{}({}{})", row.name, RequiredArguments(row, arrays), axis);
+  };
+  if (row.group == kReduction) return call({"u", "y", "x"}, ", 0") + ", " + call({"y", "u", "x"});
+  if (row.group == kAcrossMembers) return call({"sum(u, 0) + w", "sum(y, 0)"});
   const bool takes_axis = row.group == kNormaliser || row.group == kScan || row.group == kOrder;
-  return fmt::format("{}(u{})", row.name, takes_axis ? ", 0" : "");
+  return call({"u", "y", "x"}, takes_axis ? ", 0" : "");
 }
 
 Names AllCases() {

@@ -3,16 +3,15 @@
 
 #include "fmt/ranges.h"
 #include "tensorwise/tests/jit/harness.h"
+#include "tensorwise/tests/ops/rows.h"
 
 namespace tensorwise {
 namespace {
 
-// The arguments of the rows that take more than an array, in terms of two of shape [ragged, 2].
+// For the rows that need other arguments than arrays of shape [ragged, 2], in terms of two such.
 const std::map<std::string_view, std::string_view> kArguments = {
-    {"member_index", ""},
     {"arange", "len({0})"},
     {"clip", "{0}, {1}"},
-    {"where", "{0}, {1}, {0}"},
     {"astype", "{0}, int16"},
     {"matmul", "{0}.T, {1}"},
     {"dot", "{0}, {1}.T"},
@@ -22,7 +21,6 @@ const std::map<std::string_view, std::string_view> kArguments = {
     {"max_pool2d", "pad({0}, 1)[None], 2, 1, 1"},
     {"avg_pool2d", "pad({0}, 1)[None], 2"},
     {"ternary", "{0}, 1"},
-    {"binary", "{0}, {1}"},
     {"swapaxes", "{0}, 0, 1"},
     {"reshape", "{0}, (2, -1)"},
     {"concatenate", "[{0}, {1}[1:]]"},
@@ -37,11 +35,14 @@ const std::map<std::string_view, std::string_view> kArguments = {
     {"batch_histogram", "{0}, 3, -1, 2, {1}"},
 };
 
-std::string_view ArgumentsFor(const ops::OpRow& row) {
-  if (const auto found = kArguments.find(row.name); found != kArguments.end()) return found->second;
-  if (row.parameters == "x, y" || row.parameters == "y, x") return "{0}, {1}";
-  if (row.group == ops::OpGroup::kScan || row.group == ops::OpGroup::kOrder) return "{0}, 0";
-  return row.group == ops::OpGroup::kAcrossMembers ? "sum({0}, 0)" : "{0}";
+std::string ArgumentsFor(const ops::OpRow& row) {
+  using enum ops::OpGroup;
+  if (const auto found = kArguments.find(row.name); found != kArguments.end()) {
+    return std::string(found->second);
+  }
+  if (row.group == kAcrossMembers) return RequiredArguments(row, {"sum({0}, 0)", "sum({1}, 0)"});
+  const bool needs_axis = row.group == kScan || row.group == kOrder;
+  return RequiredArguments(row, {"{0}", "{1}"}) + (needs_axis ? ", 0" : "");
 }
 
 // Rows that move elements or call routines compile slowly, and routine_test has every dtype.

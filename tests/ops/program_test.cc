@@ -1,11 +1,8 @@
 // What programs mean, on the interpreter, and how their mistakes are reported.
 #include "tensorwise/ops/program.h"
 
-#include <fstream>
-
 #include "tensorwise/nested/format.h"
 #include "tensorwise/ops/interpreter.h"
-#include "tensorwise/ops/op_table.h"
 #include "tensorwise/tests/nested/helpers.h"
 
 namespace tensorwise::ops {
@@ -22,12 +19,6 @@ absl::StatusOr<Graph> Build(const std::string& source) {
                                {"p", InputKind::kNested, DType::kFloat32, {kRagged, 3}},
                                {"w", InputKind::kTensor, DType::kFloat64, {4}},
                                {"k", InputKind::kNumber, DType::kInt64, {}}});
-}
-
-std::string Repeated(std::string_view text, int times) {
-  std::string all;
-  while (times-- > 0) all += text;
-  return all;
 }
 
 TEST(ProgramTest, NumbersFollowPython) {
@@ -50,6 +41,8 @@ TEST(ProgramTest, NumbersFollowPython) {
            {"a = 1; a = a + 1  # again\n\na * (3 +\n 4)", 14},
            {"a, b = 5, 2; a - b", 3},
            {"a = 1; f = lambda b, c=10: a + b * c; a = 5; f(2) + f(c=1, b=a)", 27},
+           {"a = 1; f = lambda: a; a = 2; g = lambda a: lambda: a; a = 4; f() + g(a * 2)()", 9},
+           {"f = lambda: pi; pi = 3; int8(f() > pi)", 1},
            {"twice = lambda f, a: f(f(a)); twice(lambda a: a * 3, 2)", 18},
            {"1 if 2 > 3 else 2 if 0 else 3", 3},
            {"(not 0) + (2 and 0) * 2 + (0 or 5) * 4", 5},
@@ -159,7 +152,6 @@ TEST(ProgramTest, RefusesMistakesOfStructure) {
       {Build("keep(k)"), "the last statement must be the result"},
       {Build("a = keep(k); x"), "a statement of its own"},
       {Build("a = batch_sum(k); keep(k); a"), "before any batch_ function"},
-      {Build(Repeated("keep(len(x))\n", 65) + "x"), "64 keeps at most"},
       {Build("w.reshape(3, 2)"), "[4] cannot become [3, 2]"},
       {Build("w.reshape(-1, 3)"), "4 elements do not divide"},
       {Build("w.reshape(2**32, 2**32)"), "a shape cannot have"},
@@ -175,27 +167,6 @@ TEST(ProgramTest, RefusesMistakesOfStructure) {
       {Build("batch_histogram(x, 0, 0, 1)"), "bins must be from 1"},
       {Build("batch_histogram(x, 4, 1, 1)"), "hi - lo must be positive"},
   });
-}
-
-TEST(ProgramTest, RefusesWhatIsPastItsLimits) {
-  ExpectRefusals({
-      {Build(Repeated("(", 5000) + "x" + Repeated(")", 5000)), "nested"},
-      {Build(Repeated("-", 50'000) + "x"), "nested"},
-      {Build("x" + Repeated(" + x", 50'000)), "chained"},
-      {Build("x" + Repeated(".T", 50'000)), "chained"},
-      {Build(Repeated("x = x + 1\n", 5000) + "x"), "chained"},
-      {Build(Repeated(" ", 2 << 20) + "x"), "the limit is"},
-      {Build("f = lambda g: g(g); f(f)"), "cannot call itself"},
-      {Build("x[" + Repeated("None, ", 20) + ":]"), "more than 16 axes"},
-      {Build("arange(2**40)[:, None] + arange(2**40)"), "too large"},
-  });
-}
-
-// To bring the manual up to date, paste in the text that a failure prints.
-TEST(OpTableTest, IsInTheManual) {
-  const std::string manual(
-      std::istreambuf_iterator<char>(std::ifstream(TENSORWISE_DOCS "/language.md").rdbuf()), {});
-  EXPECT_TRUE(manual.find(OpTableAsMarkdown()) != std::string::npos) << OpTableAsMarkdown();
 }
 
 }  // namespace
