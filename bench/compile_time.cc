@@ -7,12 +7,14 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 
+#include "absl/strings/str_replace.h"
 #include "fmt/format.h"
 #include "tensorwise/bench/must.h"
 
@@ -96,6 +98,50 @@ std::vector<Timing> Measure(const Program& program, const Settings& settings) {
   return {Summarize("tensorwise", cold_samples), Summarize("disk_cache", cached_samples)};
 }
 
+// Programs that start with arrays `a` and `b`, repeat `step` with `#` counting from 1, and end in
+// `end`.
+struct Family {
+  std::string_view name;
+  std::string_view step;
+  int steps;
+  std::string_view end = "a";
+};
+
+constexpr Family kFamilies[] = {
+    {"maps", "a = tanh(a) * x + #;", 10}, {"results", "a * #,", 10, ""},
+    {"sums", "a = a + sum(b * #);", 10},  {"dependent", "a = a / sum(a * a);", 5},
+    {"filters", "b[b > #],", 5, ""},      {"stencil", "a = a[1:] + a[:-1];", 10}};
+constexpr int kGrowthSamples = 3;
+
+double CpuSecondsToCompile(const Family& family, int steps, const Workload& workload,
+                           CpuTarget target) {
+  // No two programs are alike, so none is found in memory.
+  static int serial = 0;
+  std::string source = fmt::format("b = x + {}; a = b;", ++serial);
+  for (int i = 1; i <= steps; ++i)
+    source += absl::StrReplaceAll(std::string(family.step), {{"#", std::to_string(i)}});
+  source += family.end;
+  const int64_t compiled = GetCompileCounts().compiled;
+  const std::clock_t start = std::clock();
+  const Function function = Must(Compile(source, {.cpu_target = target, .disk_cache = false}));
+  Must(function.Run(workload.arguments()));
+  const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  if (GetCompileCounts().compiled == compiled) throw std::runtime_error("nothing was compiled");
+  return seconds;
+}
+
+std::vector<Timing> MeasureGrowth(const Family& family, CpuTarget target) {
+  const Workload workload = MakeWorkload(kSoftmax, Equal("small", 4, 8));
+  CpuSecondsToCompile(family, 1, workload, target);
+  std::vector<double> once;
+  std::vector<double> tenfold;
+  for (int sample = 0; sample < kGrowthSamples; ++sample) {
+    once.push_back(CpuSecondsToCompile(family, family.steps, workload, target));
+    tenfold.push_back(CpuSecondsToCompile(family, 10 * family.steps, workload, target));
+  }
+  return {Summarize("tensorwise", once), Summarize("ten_times_program", tenfold)};
+}
+
 }  // namespace
 
 Table CompileTimes(const std::vector<const Program*>& programs, const Settings& settings) {
@@ -103,6 +149,15 @@ Table CompileTimes(const std::vector<const Program*>& programs, const Settings& 
   for (const Program* program : programs) {
     table.cases.push_back(
         {fmt::format("compile/{}", program->name), [=] { return Measure(*program, settings); }});
+  }
+  return table;
+}
+
+Table CompileGrowth(CpuTarget target) {
+  Table table = {"CPU time to compile a program, and one ten times as long; linear is 10x or less"};
+  for (const Family& family : kFamilies) {
+    table.cases.push_back({fmt::format("compile_growth/{}", family.name),
+                           [=] { return MeasureGrowth(family, target); }});
   }
   return table;
 }

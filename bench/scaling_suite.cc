@@ -94,8 +94,9 @@ Table AnotherProgram(CpuTarget target) {
 Suite ScalingSuite(const Settings& settings) {
   if (settings.cuda) return {};
   const CpuTarget target = settings.target;
-  return {SmallCalls(target), FreshResults(target),   Growth(target),
-          Threads(target),    AnotherProgram(target), CompileTimes({&kMse}, settings)};
+  return {SmallCalls(target),   FreshResults(target),   Growth(target),
+          Threads(target),      AnotherProgram(target), CompileTimes({&kMse}, settings),
+          CompileGrowth(target)};
 }
 
 }  // namespace tensorwise::bench

@@ -31,6 +31,7 @@ struct Program {
 // Adds the loop IR and the remarks to `explanation`, unless that is null.
 Program WriteProgram(const jit::Plan& plan, Explanation* explanation) {
   Program program{.source = std::string(Prelude())};
+  int64_t instructions = 0;
   for (const jit::Launch& launch : plan.launches) {
     const size_t number = program.launches.size();
     if (const std::optional<Gemm> gemm = AsGemm(launch)) {
@@ -49,7 +50,7 @@ Program WriteProgram(const jit::Plan& plan, Explanation* explanation) {
     program.launches.emplace_back(static_cast<int>(program.kernels.size()));
     LaunchCode& code = program.kernels.emplace_back(
         LaunchCode{plan, launch, fmt::format("launch{}", number), MakeSchedule(launch)});
-    const jit::Kernel kernel = WriteKernel(code.name, plan, launch, code.schedule);
+    const jit::Kernel kernel = WriteKernel(code.name, plan, launch, code.schedule, instructions);
     if (explanation != nullptr) explanation->loops += ToString(kernel);
     code.words = Emit(kernel, program.source);
   }

@@ -74,9 +74,7 @@ class ItemWriter : KernelParts {
  private:
   void SetStage(const jit::Stage& stage) {
     nest_.SetStage(stage);
-    for (BufferId id : launch.buffers.ids()) {
-      if (schedule.reread.contains(id)) cursor_.Order(id);
-    }
+    cursor_.OrderAll([&](BufferId id) { return schedule.reread.contains(id); });
   }
 
   // Each chunk's team computes the member's scalars for itself, from the totals of earlier rounds.
@@ -323,8 +321,8 @@ class GridWriter : KernelParts {
 }  // namespace
 
 jit::Kernel WriteKernel(const std::string& name, const jit::Plan& plan, const jit::Launch& launch,
-                        const Schedule& schedule) {
-  LoopBuilder builder(name, kFeatures);
+                        const Schedule& schedule, int64_t& instructions) {
+  LoopBuilder builder(name, kFeatures, instructions);
   GridWriter({builder, plan, launch, schedule}).Write();
   return std::move(builder).Finish();
 }

@@ -8,7 +8,8 @@
 
 namespace tensorwise::cuda {
 
+// Adds to the count of `instructions`, as LoopBuilder says.
 jit::Kernel WriteKernel(const std::string& name, const jit::Plan& plan, const jit::Launch& launch,
-                        const Schedule& schedule);
+                        const Schedule& schedule, int64_t& instructions);
 
 }  // namespace tensorwise::cuda

@@ -29,21 +29,6 @@ void TeamNest::ForRowBlocks(const jit::Loop& rows, Register begin, Register end,
   for (const auto& [id, base] : tables) cursor_.Redirect(id, base);
 }
 
-void TeamNest::ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit) {
-  builder_.Loop(builder_.Integer(0), block.count, 1, [&](Register place) {
-    block.go_to(place);
-    for (const jit::Loop* loop : done_) {
-      for (const jit::Action* reduction : ActionsOf(loop->body, jit::ActionKind::kReduce))
-        Substitute(reduction->result, cursor_.Load(reduction->buffer, {}));
-    }
-    visit(place);
-  });
-}
-
-void TeamNest::KeepTotal(const jit::Action& reduction, Register total) {
-  builder_.If(team_.rank == 0, [&] { cursor_.Store(reduction.buffer, {}, total); });
-}
-
 void TeamNest::RunLoopsForRows(const jit::Body& body, const RowBlock& block) {
   // Some thread may still be reading the tables of the last block, or of the last turn.
   team_.Barrier();
@@ -55,17 +40,7 @@ void TeamNest::RunLoopsForRows(const jit::Body& body, const RowBlock& block) {
     } else if (HasTiles(run[0])) {
       RunLoopRoundTiles(run[0], block);
     } else {
-      ForRows(block, [&](Register) {
-        for (const jit::Loop& loop : run) {
-          const std::vector<Register> totals = RunInnerLoop(loop);
-          const auto reductions = ActionsOf(loop.body, jit::ActionKind::kReduce);
-          for (size_t i = 0; i < totals.size(); ++i) {
-            Substitute(reductions[i]->result, totals[i]);
-            KeepTotal(*reductions[i], totals[i]);
-          }
-          OrderWrites(loop);
-        }
-      });
+      RunForRows(run, block);
     }
     team_.Barrier();
     for (const jit::Loop& loop : run) {
@@ -78,7 +53,10 @@ void TeamNest::RunLoopsForRows(const jit::Body& body, const RowBlock& block) {
 void TeamNest::RunLoopRoundTiles(const jit::Loop& loop, const RowBlock& block) {
   const auto reductions = ActionsOf(loop.body, jit::ActionKind::kReduce);
   for (const jit::Action* it : reductions) {
-    ForRows(block, [&](Register) { KeepTotal(*it, Identity(it->op, LanesType(*it), 1)); });
+    ForRows(block, [&](Register) {
+      const Register nothing = Identity(it->op, LanesType(*it), 1);
+      Once([&] { cursor_.Store(it->buffer, {}, nothing); });
+    });
   }
   const size_t outside = done_.size();
   const auto [begin, end] = RangeOf(loop);
@@ -86,18 +64,8 @@ void TeamNest::RunLoopRoundTiles(const jit::Loop& loop, const RowBlock& block) {
   builder_.Loop(begin, end, 1, [&](Register index) {
     cursor_.SetVariable(loop.variable, index);
     RunLoopsForRows(loop.body, block);
-    ForRows(block, [&](Register) {
-      const std::vector<Register> values = RunBody(loop.body);
-      // No other thread touches these totals until the loop is done.
-      builder_.If(team_.rank == 0, [&] {
-        for (size_t i = 0; i < values.size(); ++i) {
-          const jit::BufferId total = reductions[i]->buffer;
-          cursor_.Order(total);
-          cursor_.Store(total, {},
-                        Accumulate(reductions[i]->op, cursor_.Load(total, {}), values[i], {}));
-        }
-      });
-    });
+    // No other thread touches these totals until the loop is done.
+    ForRows(block, [&](Register) { AddTurnToTotals(loop); });
   });
   nest_.pop_back();
   done_.resize(outside);

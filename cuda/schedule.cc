@@ -48,11 +48,11 @@ Accesses AccessesOf(const Launch& launch, const Stage& stage) {
   ForEachBody(stage.body, [&](const Body& body, Nest) {
     for (const Action& action : body.actions) {
       if (action.buffer) accesses.stored.insert(action.buffer);
-      launch.terms.Walk(action.Operands(), [&](jit::TermId id) {
-        if (launch.terms[id].buffer) accesses.loaded.insert(launch.terms[id].buffer);
-        return true;
-      });
     }
+    launch.terms.Walk(body.Operands(), [&](jit::TermId id) {
+      if (launch.terms[id].buffer) accesses.loaded.insert(launch.terms[id].buffer);
+      return true;
+    });
   });
   return accesses;
 }

@@ -38,8 +38,6 @@ std::pair<Register, Register> TeamNest::RangeOf(const Loop& loop) {
 }
 
 std::vector<Register> TeamNest::RunInnerLoop(const Loop& loop) {
-  // ForRows has put its totals in place.
-  if (std::ranges::count(done_, &loop)) return {};
   bool shares_stores = false;
   ForEachBody(loop.body, [&](const jit::Body& body, absl::Span<const Loop* const>) {
     for (const Action& action : body.actions)
@@ -169,7 +167,7 @@ void TeamNest::Perform(const Action& action, Register value, Register slot) {
   if (split_) return NestEmitter::Perform(action, value, slot);
   // Every thread has the same value, and may have just read the element that it replaces.
   if (schedule_.reread.contains(action.buffer)) team_.Barrier();
-  builder_.If(team_.rank == 0, [&] { NestEmitter::Perform(action, value, slot); });
+  Once([&] { NestEmitter::Perform(action, value, slot); });
 }
 
 // The key orders faults as the CPU meets them: by vectors of kLanes, then by check, then by lane.

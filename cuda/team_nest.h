@@ -39,6 +39,7 @@ class TeamNest final : public jit::NestEmitter {
   Register ChunkBegin() override { return begin_; }
   void Fail(jit::TermId check, Register failed, Register culprit) override;
   void Perform(const jit::Action& action, Register value, Register slot) override;
+  void Once(absl::FunctionRef<void()> write) override { builder_.If(team_.rank == 0, write); }
 
   std::vector<Register> Split(const jit::Loop& loop, Register begin, Register end);
   // Runs this thread's two quads of one turn, perhaps the `only` one, and gives what they add to
@@ -50,9 +51,6 @@ class TeamNest final : public jit::NestEmitter {
 
   // In row_blocks.cc.
   void ForRowBlocks(const jit::Loop& rows, Register begin, Register end, jit::Turn turn);
-  // Visits each row, with its totals of the loops that are done.
-  void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
-  void KeepTotal(const jit::Action& reduction, Register total);
   void RunLoopsForRows(const jit::Body& body, const RowBlock& block);
   void RunLoopRoundTiles(const jit::Loop& loop, const RowBlock& block);
 
@@ -64,8 +62,6 @@ class TeamNest final : public jit::NestEmitter {
   // The loops around the body being written, and whether the threads split one of them.
   std::vector<const jit::Loop*> nest_;
   bool split_ = false;
-  // The loops that have run for all the rows of the block.
-  std::vector<const jit::Loop*> done_;
 };
 
 }  // namespace tensorwise::cuda

@@ -9,20 +9,14 @@
 // whichever thread or team takes it.
 #pragma once
 
-#include "absl/functional/function_ref.h"
 #include "tensorwise/cuda/team.h"
 #include "tensorwise/jit/loop/nest_emitter.h"
 
 namespace tensorwise::cuda {
 
-struct RowBlock {
-  // From 1 to kBlockRows.
-  Register count;
-  // Moves the cursor to one of them, counted from 0.
-  absl::FunctionRef<void(Register)> go_to;
-};
+using jit::RowBlock;
 
-// It has no barriers.
+// For kBlockRows rows at most. It has no barriers.
 void WriteTiles(const Team& team, jit::NestEmitter& nest, const jit::Launch& launch,
                 const jit::Loop& columns, RowBlock rows);
 

@@ -76,7 +76,7 @@ class Backend {
   virtual bool MultipliesBFloat16(const CompileOptions& /*options*/) const { return false; }
   // Whether this machine can run code made with `options`.
   virtual absl::Status Check(const CompileOptions& options) const = 0;
-  // `plan` must outlive the result.
+  // `plan` must outlive the result. This and Explain throw ProgramError if the code is too large.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Compile(
       const Plan& plan, const CompileOptions& options) const = 0;
   // On a GPU, this only queues the work.

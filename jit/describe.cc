@@ -81,7 +81,11 @@ absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOp
       }
     }
     Explanation part;
-    TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
+    try {
+      TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
+    } catch (const ops::ProgramError& error) {
+      return absl::InvalidArgumentError(error.message);
+    }
     explanation.plan += part.plan;
     explanation.loops += part.loops;
     explanation.code += part.code;

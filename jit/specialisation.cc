@@ -81,6 +81,10 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
       Plan plan = MakePlan(graph, tuning);
       made->passes.push_back({device, options.disk_cache, std::move(graph), std::move(plan)});
     }
+    for (Pass& pass : made->passes) {
+      if (goal != Goal::kExecutable) break;
+      TW_ASSIGN_OR_RETURN(pass.executable, backend.Compile(pass.plan, options));
+    }
   } catch (const ops::ProgramError& error) {
     return error.ToStatus(program.source);
   }
@@ -90,9 +94,6 @@ absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
     FindUses(pass);
     if (&pass != &made->passes.back())
       pass.formula = FindLengthFormula(pass.graph, pass.graph.outputs[0].node);
-    if (goal == Goal::kExecutable) {
-      TW_ASSIGN_OR_RETURN(pass.executable, backend.Compile(pass.plan, options));
-    }
   }
   return made;
 }

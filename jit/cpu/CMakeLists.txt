@@ -5,7 +5,7 @@ endif()
 
 tensorwise_part(tensorwise_cpu
   backend.cc by_scalars.cc cohorts.cc compiler.cc emitter.cc executor.cc frame.cc launch_code.cc partials.cc target.cc threads.cc
-  worker.cc
+  vector_ops.cc worker.cc
   routines/argsort.cc routines/compress.cc routines/key_sort.cc routines/scan.cc routines/scatter.cc
   routines/simd.cc routines/sort.cc routines/take.cc routines/work.cc)
 tensorwise_compile_together(executor.cc frame.cc worker.cc)
@@ -16,7 +16,7 @@ target_link_libraries(tensorwise_cpu PRIVATE ${llvm} TBB::tbb hwy::hwy hwy::hwy_
 
 # The kernel cache's key holds the loop IR. This stands for what becomes of it.
 set(sources "")
-foreach(file by_scalars.cc compiler.cc emitter.cc)
+foreach(file by_scalars.cc compiler.cc emitter.cc vector_ops.cc)
   file(READ ${file} text)
   string(APPEND sources "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

@@ -3,15 +3,12 @@
 #include <bit>
 
 #include "llvm/IR/Module.h"
+#include "tensorwise/jit/cpu/vector_ops.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
 
 constexpr int kQueuedVectors = 4;
-
-int LanesOf(llvm::Value* vector) {
-  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
-}
 
 llvm::Value* ElementAt(llvm::IRBuilder<>& ir, llvm::Type* type, llvm::Value* base,
                        llvm::Value* index) {

@@ -4,14 +4,13 @@
 #include <utility>
 #include <vector>
 
-#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 #include "tensorwise/jit/cpu/by_scalars.h"
+#include "tensorwise/jit/cpu/vector_ops.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit::cpu {
@@ -20,6 +19,11 @@ namespace {
 using llvm::Value;
 using ops::Op;
 using Operands = llvm::ArrayRef<Value*>;
+
+// LLVM selects and orders a basic block's instructions in time that grows with their square, and
+// faster still with its stores (compile_growth/results).
+constexpr int kLongestBasicBlock = 512;
+constexpr int kLengthOfStore = 8;
 
 // In registers a bool is one bit, and in memory a byte. The 16-bit floats are integers in both.
 class Emitter {
@@ -63,8 +67,21 @@ class Emitter {
     return dtype == DType::kBool ? WithLanes(ir_.getInt1Ty(), lanes) : StoredType(dtype, lanes);
   }
 
+  void MakeRoomFor(const Instruction& it) {
+    if (filling_.first != ir_.GetInsertBlock()) filling_ = {ir_.GetInsertBlock(), 0};
+    filling_.second += it.opcode == Opcode::kStore ? kLengthOfStore : 1;
+    if (filling_.second <= kLongestBasicBlock) return;
+    llvm::BasicBlock* next = NewBlock();
+    next->moveAfter(ir_.GetInsertBlock());
+    // LLVM would join the two again, if nothing had this one's address.
+    llvm::BlockAddress::get(next);
+    ir_.CreateBr(next);
+    ir_.SetInsertPoint(next);
+  }
+
   void EmitBlock(const Block& block) {
     for (InstructionId id : block) {
+      MakeRoomFor(kernel_[id]);
       llvm::SmallVector<Value*, 4> operands;
       for (InstructionId operand : kernel_[id].operands) operands.push_back(values_[operand.index]);
       values_[id.index] = EmitInstruction(id, operands);
@@ -96,13 +113,13 @@ class Emitter {
       case Opcode::kRegroup:
         return ir_.CreateBitCast(x[0], type);
       case Opcode::kLookup:
-        return Lookup(it, x[0], x[1]);
+        return vectors_.Lookup(x[0], x[1]);
       case Opcode::kLookUpBytes:
-        return LookUpBytes(it.lanes, x[0], x[1]);
+        return vectors_.LookUpBytes(x[0], x[1]);
       case Opcode::kAny:
-        return Any(x[0]);
+        return vectors_.Any(x[0]);
       case Opcode::kDotPairs:
-        return DotPairs(it.lanes, x[0], x[1], x[2]);
+        return vectors_.DotPairs(x[0], x[1], x[2]);
       case Opcode::kLoad:
         return Load(it, x[0], x[1], x.size() > 2 ? x[2] : nullptr);
       case Opcode::kStore:
@@ -172,111 +189,6 @@ class Emitter {
     });
   }
 
-  Value* Any(Value* bools) {
-    if (!bools->getType()->isVectorTy()) return bools;
-    const auto lanes =
-        static_cast<int>(llvm::cast<llvm::FixedVectorType>(bools->getType())->getNumElements());
-    // Without mask registers, LLVM would narrow the lanes to bytes before it looks at them.
-    if (!target_.avx512 && lanes == 16) {
-      Value* low = PartOfCondition(bools, 0, lanes / 2);
-      return Any(ir_.CreateOr(low, PartOfCondition(bools, lanes / 2, lanes / 2)));
-    }
-    return ir_.CreateIsNotNull(ir_.CreateBitCast(bools, ir_.getIntNTy(lanes)));
-  }
-
-  Value* Part(Value* vector, int first, int lanes) {
-    return ir_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
-  }
-
-  // The same as Part, but computed again from parts of what was compared.
-  Value* PartOfCondition(Value* bools, int first, int lanes, int depth = 3) {
-    if (auto* compare = llvm::dyn_cast<llvm::CmpInst>(bools)) {
-      Value* left = Part(compare->getOperand(0), first, lanes);
-      return ir_.CreateCmp(compare->getPredicate(), left,
-                           Part(compare->getOperand(1), first, lanes));
-    }
-    auto* logic = llvm::dyn_cast<llvm::BinaryOperator>(bools);
-    if (logic == nullptr || depth == 0) return Part(bools, first, lanes);
-    Value* left = PartOfCondition(logic->getOperand(0), first, lanes, depth - 1);
-    return ir_.CreateBinOp(logic->getOpcode(), left,
-                           PartOfCondition(logic->getOperand(1), first, lanes, depth - 1));
-  }
-
-  // LLVM has no instruction for it, and finds the target's own only in the simplest case.
-  Value* Lookup(const Instruction& it, Value* table, Value* indices) {
-    constexpr int kHalf = 8;
-    const int size = SizeOf(it.dtype);
-    if (it.lanes == 2 * kHalf && (target_.avx512 ? size == 8 : target_.avx2 && size == 4)) {
-      llvm::Type* half = WithLanes(ir_.getIntNTy(8 * size), kHalf);
-      Value* low = ir_.CreateBitCast(Part(table, 0, kHalf), half);
-      Value* high = ir_.CreateBitCast(Part(table, kHalf, kHalf), half);
-      std::vector<Value*> halves;
-      for (int first : {0, kHalf}) {
-        Value* index = ir_.CreateZExt(Part(indices, first, kHalf), half);
-        auto from = [&](Value* part) {
-          return ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx2_permd, {}, {part, index});
-        };
-        if (size == 8) {
-          halves.push_back(ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_q_512, {},
-                                               {low, index, high}));
-        } else {
-          Value* in_high = ir_.CreateICmpSGT(index, llvm::ConstantInt::get(half, kHalf - 1));
-          Value* from_high = from(high);
-          halves.push_back(ir_.CreateSelect(in_high, from_high, from(low)));
-        }
-      }
-      return ir_.CreateBitCast(llvm::concatenateVectors(ir_, halves), table->getType());
-    }
-    Value* result = llvm::PoisonValue::get(table->getType());
-    for (uint64_t lane = 0; lane < static_cast<uint64_t>(it.lanes); ++lane) {
-      result = ir_.CreateInsertElement(
-          result, ir_.CreateExtractElement(table, ir_.CreateExtractElement(indices, lane)), lane);
-    }
-    return result;
-  }
-
-  Value* LookUpBytes(int lanes, Value* table, Value* indices) {
-    const int width = target_.avx512 && lanes % 64 == 0 ? 64 : 32;
-    std::vector<int> picks(width);
-    for (int lane = 0; lane < width; ++lane) picks[lane] = lane % 16;
-    Value* repeated = ir_.CreateShuffleVector(table, picks);
-    std::vector<Value*> parts;
-    for (int first = 0; first < lanes; first += width) {
-      parts.push_back(ir_.CreateIntrinsic(
-          width == 64 ? llvm::Intrinsic::x86_avx512_pshuf_b_512 : llvm::Intrinsic::x86_avx2_pshuf_b,
-          {}, {repeated, Part(indices, first, width)}));
-    }
-    return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts);
-  }
-
-  Value* DotPairs(int lanes, Value* totals, Value* pair, Value* pairs) {
-    constexpr int kWidth = 16;
-    Value* word = ir_.CreateBitCast(pair, ir_.getInt32Ty());
-    if (target_.bfloat16) {
-      llvm::Type* halves = WithLanes(ir_.getBFloatTy(), 2 * kWidth);
-      Value* repeated = ir_.CreateBitCast(ir_.CreateVectorSplat(kWidth, word), halves);
-      std::vector<Value*> parts;
-      for (int first = 0; first < lanes; first += kWidth) {
-        parts.push_back(
-            ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
-                                {Part(totals, first, kWidth), repeated,
-                                 ir_.CreateBitCast(Part(pairs, first, kWidth), halves)}));
-      }
-      return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts);
-    }
-    // In the instruction's order.
-    for (const bool high : {true, false}) {
-      auto half = [&](Value* both) {
-        return ir_.CreateBitCast(high ? ir_.CreateAnd(both, 0xffff0000) : ir_.CreateShl(both, 16),
-                                 totals->getType());
-      };
-      Value* repeated = half(ir_.CreateVectorSplat(lanes, word));
-      totals = ir_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {totals->getType()},
-                                   {repeated, half(pairs), totals});
-    }
-    return totals;
-  }
-
   Value* Address(const Instruction& it, Value* base, Value* index) {
     return ir_.CreateGEP(StoredType(it.dtype, 1), ir_.CreateIntToPtr(base, ir_.getPtrTy()), index);
   }
@@ -312,7 +224,7 @@ class Emitter {
     llvm::Type* type = TypeOf(it.dtype, it.lanes);
     llvm::AllocaInst* result = locals_.emplace_back(OnStack(ir_, type));
     ir_.CreateStore(x[1], result);
-    If(Any(x[0]), llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights(), [&] {
+    If(vectors_.Any(x[0]), llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights(), [&] {
       auto spill = [&](Value* value) -> Value* {
         Value* slot = OnStack(ir_, value->getType());
         ir_.CreateStore(value, slot);
@@ -377,7 +289,7 @@ class Emitter {
       case Op::kMulAdd:
         return intrinsic(llvm::Intrinsic::fmuladd);
       case Op::kScale:
-        return Scale(it, x[0], x[1]);
+        return vectors_.Scale(x[0], x[1]);
       case Op::kLess:
         return compare(P::FCMP_OLT, P::ICMP_SLT, P::ICMP_ULT);
       case Op::kLessEqual:
@@ -422,34 +334,16 @@ class Emitter {
     return IsFloat(from) && !IsFloat(to) ? Harmless(converted) : converted;
   }
 
-  // AVX-512's instruction, on as many of its registers as the lanes need.
-  Value* Scale(const Instruction& it, Value* a, Value* b) {
-    constexpr int kCurrentRounding = 4;
-    const int width = 64 / SizeOf(it.dtype);
-    const auto id = it.dtype == DType::kFloat32 ? llvm::Intrinsic::x86_avx512_mask_scalef_ps_512
-                                                : llvm::Intrinsic::x86_avx512_mask_scalef_pd_512;
-    std::vector<Value*> parts;
-    for (int first = 0; first < it.lanes; first += width) {
-      auto part = [&](Value* value) {
-        return it.lanes == 1 ? ir_.CreateVectorSplat(width, value) : Part(value, first, width);
-      };
-      Value* mantissa = part(a);
-      parts.push_back(ir_.CreateIntrinsic(
-          id, {},
-          {mantissa, part(b), mantissa, llvm::Constant::getAllOnesValue(ir_.getIntNTy(width)),
-           ir_.getInt32(kCurrentRounding)}));
-    }
-    if (it.lanes == 1) return ir_.CreateExtractElement(parts[0], uint64_t{0});
-    return parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir_, parts);
-  }
-
   const Kernel& kernel_;
   const Target& target_;
   llvm::Module& module_;
   llvm::IRBuilder<> ir_;
+  VectorOps vectors_{ir_, target_};
   Tallies tallies_{ir_};
   llvm::Function* function_ = nullptr;
   llvm::BasicBlock* loop_exit_ = nullptr;
+  // The latest basic block, and its length so far.
+  std::pair<llvm::BasicBlock*, int> filling_;
   std::vector<Value*> values_;
   std::vector<llvm::AllocaInst*> locals_;
 };

@@ -15,15 +15,15 @@ namespace {
 
 using Features = llvm::StringMap<bool>;
 
-Target HostTarget(const Features& host) {
+Target TargetOf(const std::string& triple, const std::string& cpu, const Features& host) {
   std::vector<std::string> features;
   for (const auto& entry : host) {
     features.push_back(fmt::format("{}{}", entry.second ? '+' : '-', entry.first().str()));
   }
   std::ranges::sort(features);
-  const bool arm = llvm::sys::getProcessTriple().starts_with("aarch64");
-  return {llvm::sys::getProcessTriple(),
-          llvm::sys::getHostCPUName().str(),
+  const bool arm = triple.starts_with("aarch64");
+  return {triple,
+          cpu,
           fmt::format("{}", fmt::join(features, ",")),
           host.lookup("avx2"),
           host.lookup("avx512vl"),
@@ -59,7 +59,7 @@ absl::StatusOr<Target> Level(const Features& host, std::string_view name, const 
 // In the order of CpuTarget.
 std::array<absl::StatusOr<Target>, 4> AllTargets() {
   const Features host = llvm::sys::getHostCPUFeatures();
-  return {HostTarget(host),
+  return {TargetOf(llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), host),
           Level(host, "AVX-512", "x86-64-v4",
                 {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}, true, true),
           Level(host, "AVX2", "x86-64-v3", {"avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"},
@@ -68,6 +68,8 @@ std::array<absl::StatusOr<Target>, 4> AllTargets() {
 }
 
 }  // namespace
+
+Target BaselineTarget(const std::string& triple) { return TargetOf(triple, "generic", {}); }
 
 absl::StatusOr<const Target*> FindTarget(CpuTarget wanted) {
   static const auto& targets = *new auto(AllTargets());

@@ -21,6 +21,9 @@ struct Target {
   bool bfloat16 = false;
 };
 
+// What every CPU of that architecture can run, whether or not the host is one.
+Target BaselineTarget(const std::string& triple);
+
 // An error if the host cannot run such code.
 absl::StatusOr<const Target*> FindTarget(CpuTarget wanted);
 

@@ -49,7 +49,9 @@ struct Memory {
 
 class LoopBuilder final : public ops::ScalarBuilder {
  public:
-  LoopBuilder(std::string name, ops::ScalarFeatures features);
+  // `count` is of the instructions of all a plan's kernels. Past their limit, adding one throws
+  // ProgramError.
+  LoopBuilder(std::string name, ops::ScalarFeatures features, int64_t& count);
   LoopBuilder(const LoopBuilder&) = delete;
 
   Kernel Finish() &&;
@@ -129,6 +131,7 @@ class LoopBuilder final : public ops::ScalarBuilder {
   Register Simplify(ops::Op op, DType result, absl::Span<const Register> operands);
 
   const ops::ScalarFeatures features_;
+  int64_t& count_;
   Kernel kernel_;
   std::vector<OpenBlock> open_;
   // Whether the innermost loop turned out to be no loop.

@@ -57,6 +57,13 @@ Memory Cursor::MemoryOf(BufferId buffer) {
           Exists(base) ? base : builder_.Word(BufferWord(launch_, buffer)), fences_[buffer]};
 }
 
+void Cursor::OrderAll(absl::FunctionRef<bool(BufferId)> wanted) {
+  const Register fence = builder_.Fence();
+  for (BufferId id : launch_.buffers.ids()) {
+    if (wanted(id)) fences_[id] = fence;
+  }
+}
+
 Cursor::Place Cursor::Locate(BufferId id, const Address& address) {
   const Buffer& buffer = launch_.buffers[id];
   if (InCohort(buffer)) return {Position(address) * across_.lanes, builder_.Integer(1), 0, 1};

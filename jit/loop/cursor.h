@@ -75,6 +75,8 @@ class Cursor {
   Memory MemoryOf(BufferId buffer);
   // Makes later loads from `buffer` follow the stores so far.
   void Order(BufferId buffer) { fences_[buffer] = builder_.Fence(); }
+  // Likewise for all the buffers that are `wanted`, with one fence.
+  void OrderAll(absl::FunctionRef<bool(BufferId)> wanted);
 
  private:
   // Lane k is element `row + k * step + column`.

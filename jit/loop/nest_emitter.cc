@@ -1,5 +1,6 @@
 #include "tensorwise/jit/loop/nest_emitter.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "tensorwise/jit/loop/fold.h"
@@ -193,11 +194,16 @@ void NestEmitter::OrderWrites(const Loop& loop) {
   });
 }
 
+std::vector<Register> NestEmitter::RunAndSubstitute(const Loop& loop) {
+  std::vector<Register> totals = RunInnerLoop(loop);
+  const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
+  for (size_t i = 0; i < totals.size(); ++i) Substitute(reductions[i]->result, totals[i]);
+  return totals;
+}
+
 std::vector<Register> NestEmitter::RunBody(const Body& body) {
   for (const Loop& loop : body.loops) {
-    const std::vector<Register> totals = RunInnerLoop(loop);
-    const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
-    for (size_t i = 0; i < totals.size(); ++i) Substitute(reductions[i]->result, totals[i]);
+    if (!std::ranges::count(done_, &loop)) RunAndSubstitute(loop);
     OrderWrites(loop);
   }
 
@@ -238,6 +244,47 @@ void NestEmitter::Perform(const Action& action, Register value, Register slot) {
     value = Combine(action.op, cursor_.Load(action.buffer, action.address), value);
   }
   cursor_.Store(action.buffer, action.address, value);
+}
+
+void NestEmitter::ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit) {
+  builder_.Loop(builder_.Integer(0), block.count, 1, [&](Register place) {
+    GoToRow(block, place);
+    visit(place);
+  });
+}
+
+void NestEmitter::GoToRow(const RowBlock& block, Register place) {
+  block.go_to(place);
+  for (const Loop* loop : done_) {
+    for (const Action* reduction : ActionsOf(loop->body, ActionKind::kReduce)) {
+      Substitute(reduction->result, cursor_.Load(reduction->buffer, {}));
+    }
+  }
+}
+
+void NestEmitter::RunForRows(absl::Span<const Loop> loops, const RowBlock& block) {
+  ForRows(block, [&](Register) {
+    for (const Loop& loop : loops) {
+      const std::vector<Register> totals = RunAndSubstitute(loop);
+      const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
+      for (size_t i = 0; i < totals.size(); ++i) {
+        Once([&] { cursor_.Store(reductions[i]->buffer, {}, totals[i]); });
+      }
+      OrderWrites(loop);
+    }
+  });
+}
+
+void NestEmitter::AddTurnToTotals(const Loop& loop) {
+  const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
+  const std::vector<Register> values = RunBody(loop.body);
+  Once([&] {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const BufferId total = reductions[i]->buffer;
+      cursor_.Order(total);
+      cursor_.Store(total, {}, Combine(reductions[i]->op, cursor_.Load(total, {}), values[i]));
+    }
+  });
 }
 
 }  // namespace tensorwise::jit

@@ -21,6 +21,14 @@ std::vector<const Action*> ActionsOf(const Body& body, ActionKind kind);
 // Given the index in lane 0, and how many lanes are in use, or none if all are.
 using Turn = absl::FunctionRef<void(Register index, Register active)>;
 
+// Rows that go through their inner loops together; see plan/tiling.h.
+struct RowBlock {
+  // At least 1.
+  Register count;
+  // Moves the cursor to one of them, counted from 0.
+  absl::FunctionRef<void(Register)> go_to;
+};
+
 class NestEmitter {
  public:
   NestEmitter(LoopBuilder& builder, const Launch& launch, const Stage& stage)
@@ -76,16 +84,31 @@ class NestEmitter {
   // The first lane of `values` in which `wanted` holds.
   Register FirstWhere(Register wanted, Register values);
 
+  // These are for a block of rows, in which a reduction's total waits in its buffer. Going to a row
+  // brings back its totals of the loops that are done.
+  void GoToRow(const RowBlock& block, Register place);
+  void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
+  // Runs `loops`, which have no tiles, a row at a time.
+  void RunForRows(absl::Span<const Loop> loops, const RowBlock& block);
+  // Runs the loop's body where the cursor stands, and adds to the row's totals.
+  void AddTurnToTotals(const Loop& loop);
+  // Runs what writes a row's totals. A device whose threads all have them picks one.
+  virtual void Once(absl::FunctionRef<void()> write) { write(); }
+
   LoopBuilder& builder_;
   const Launch& launch_;
   const Stage* stage_;
   Cursor cursor_;
+  // The loops that the whole block of rows has been through.
+  std::vector<const Loop*> done_;
   // The condition of the latest action that finds.
   Register found_;
   // Whether terms are being evaluated only to prefetch, and so are not checked.
   bool guessing_ = false;
 
  private:
+  // Runs a loop inside a body, after which its reductions' results can be evaluated.
+  std::vector<Register> RunAndSubstitute(const Loop& loop);
   Register Compute(TermId id);
   Register PositionOf(const Address& address);
   Register Find(Register found);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "tensorwise/jit/plan/products.h"
-
 namespace tensorwise::jit {
 
 using ops::Dim;
@@ -27,9 +25,11 @@ std::vector<bool> FindConstants(const ops::Graph& graph) {
 
 }  // namespace
 
-Extents::Extents(const ops::Graph& graph, bool blas)
-    : constants_(FindConstants(graph)),
-      cuts_(FindCuts(graph, constants_, blas)),
+Extents::Extents(const ops::Graph& graph, CutRules rules)
+    : has_products_(std::ranges::any_of(graph.nodes, &ops::Node::IsProduct)),
+      rules_(rules),
+      constants_(FindConstants(graph)),
+      cuts_(FindCuts(graph, constants_, rules)),
       symbol_phases_(graph.symbols.size()) {
   for (const ops::Node& node : graph.nodes) {
     int phase = node.symbol ? FindPhase(graph, node.symbol) : 0;

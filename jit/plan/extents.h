@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "tensorwise/jit/plan/cuts.h"
 #include "tensorwise/jit/plan/term.h"
 #include "tensorwise/ops/graph.h"
 
@@ -24,9 +25,11 @@ inline bool IsReadInPlace(const ops::Node& operand, const ops::Node& routine) {
 class Extents {
  public:
   // Throws ProgramError if an extent would have to equal two different fixed ones.
-  Extents(const ops::Graph& graph, bool blas);
+  Extents(const ops::Graph& graph, CutRules rules);
 
-  // See products.h.
+  bool has_products() const { return has_products_; }
+  // See cuts.h.
+  const CutRules& rules() const { return rules_; }
   bool IsCut(ops::NodeId node) const { return cuts_[node.index]; }
   // Whether a node follows from bound arguments alone, by launches.
   bool IsConstant(ops::NodeId node) const { return constants_[node.index]; }
@@ -43,6 +46,8 @@ class Extents {
   int FindPhase(const ops::Graph& graph, ops::SymbolId id);
   std::vector<ops::Dim> Representatives(const ops::Graph& graph, bool per_member) const;
 
+  bool has_products_;
+  CutRules rules_;
   std::vector<bool> constants_;
   std::vector<bool> cuts_;
   std::vector<int> node_phases_;

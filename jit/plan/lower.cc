@@ -186,12 +186,23 @@ BufferId Lowerer::AddTable(const Node& node, const Dims& shape, const Indices& i
 
 TermId Lowerer::Element(NodeId id, const Indices& indices) {
   // Which way round a product lies depends on the loop that wants it.
-  const std::tuple key(id, indices,
-                       has_products_ && !reducing_.empty() ? reducing_.back() : VariableId());
+  const std::tuple key(
+      id, indices, extents_.has_products() && !reducing_.empty() ? reducing_.back() : VariableId());
   if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
+  CountPlace(id, indices);
   TermId term = FromTable(id, indices);
   if (!term) term = MakeElement(id, indices);
   return elements_[key] = term;
+}
+
+void Lowerer::CountPlace(NodeId id, const Indices& indices) {
+  // Elements may multiply though they all come to a few terms.
+  CheckTermCount(std::ssize(elements_));
+  if (extents_.rules().crowded || !IsComputed(indices) || stored_.contains(id)) return;
+  int turns = 1;
+  for (size_t loop = 1; loop < reducing_.size() && turns <= kCrowdedPlaces; ++loop)
+    turns *= kPlacesInLoop;
+  if ((places_[id] += turns) > kCrowdedPlaces) throw Crowded();
 }
 
 TermId Lowerer::Load(BufferId buffer, const Dims& shape, const Indices& indices) {
@@ -334,11 +345,14 @@ Indices Lowerer::Unravelled(NodeId id, size_t rank, TermId rest, TermId ok) {
 
 // Whether an index moves in even steps, so that it reads no element twice.
 bool Lowerer::IsSteady(TermId index) const {
-  const Term& term = terms_[index];
-  if (term.free.empty() || term.kind == TermKind::kPosition) return true;
-  return term.kind == TermKind::kMap &&
-         (term.op == Op::kAdd || term.op == Op::kSubtract || term.op == Op::kMultiply) &&
-         IsSteady(term.operands[0]) && IsSteady(term.operands[1]);
+  bool steady = true;
+  terms_.Walk({index}, [&](TermId id) {
+    const Term& term = terms_[id];
+    if (term.free.empty() || term.kind == TermKind::kPosition) return false;
+    return steady &= term.kind == TermKind::kMap &&
+                     (term.op == Op::kAdd || term.op == Op::kSubtract || term.op == Op::kMultiply);
+  });
+  return steady;
 }
 
 // Pairs of elements come back to each many times, so a costly line of values is computed once.

@@ -29,6 +29,10 @@ struct Root {
   ops::NodeId mask;
 };
 
+// Thrown on finding a value that is read at too many places, unless the cuts already allow for
+// that.
+struct Crowded {};
+
 // Adds terms and buffers to `launch`. A job comes after those whose buffers it reads.
 std::vector<Job> Lower(const ops::Graph& graph, const Extents& extents, const StoredNodes& stored,
                        Tuning tuning, absl::Span<const Root> roots, Launch& launch);

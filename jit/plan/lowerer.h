@@ -44,6 +44,7 @@ class Lowerer : Grouping {
           Launch& launch)
       : Grouping(graph, extents, stored, launch.per_member),
         graph_(graph),
+        extents_(extents),
         stored_(stored),
         tuning_(tuning),
         launch_(launch),
@@ -77,6 +78,7 @@ class Lowerer : Grouping {
 
   // Elements.
   TermId Element(NodeId id, const Indices& indices);
+  void CountPlace(NodeId id, const Indices& indices);
   TermId Load(BufferId buffer, const Dims& shape, const Indices& indices);
   BufferId BufferOf(NodeId stored);
   TermId MakeElement(NodeId id, const Indices& indices);
@@ -105,13 +107,15 @@ class Lowerer : Grouping {
   TermId Flattened(NodeId id, const Indices& indices, VariableId down);
 
   const ops::Graph& graph_;
+  const Extents& extents_;
   const StoredNodes& stored_;
   const Tuning tuning_;
   Launch& launch_;
   Terms& terms_;
-  const bool has_products_ = std::ranges::any_of(graph_.nodes, &Node::IsProduct);
   std::vector<Job> jobs_;
   absl::flat_hash_map<std::tuple<NodeId, Indices, VariableId>, TermId> elements_;
+  // At how many computed indices each node has been written out.
+  absl::flat_hash_map<NodeId, int> places_;
   absl::flat_hash_map<NodeId, BufferId> buffers_;
   // Of one line of a node, or with no indices, of all of it.
   absl::flat_hash_map<std::pair<NodeId, Indices>, BufferId> tables_;

@@ -1,9 +1,10 @@
 #include "tensorwise/jit/plan/nest.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "tensorwise/jit/plan/scope.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -17,35 +18,18 @@ constexpr int64_t kRaggedChunkRows = 128;
 // (pool/short).
 constexpr int kWideLanes = 4 * kLanes;
 
-using Replacements = absl::flat_hash_map<TermId, TermId>;
-
-// What jobs must agree on to share a loop.
-struct LoopKey {
-  // How many loops must run, one after another, before this one.
+// What a term asks of the loop that computes it.
+struct Needs {
+  // As LoopKey::wait.
   int wait = 0;
-  VariableId variable;
-  bool vector = false;
-  // Only for sweeps.
-  VariableId chunked;
-  int64_t chunk_length = 0;
-  // A product for tiles has its loop to itself.
-  std::pair<BufferId, Address> product;
+  // Of the loops inside it.
+  Size widest;
 
-  friend bool operator==(const LoopKey&, const LoopKey&) = default;
-};
-
-struct FusedJobs {
-  LoopKey key;
-  std::vector<Job> jobs;
-};
-
-std::vector<TermId> ValuesOf(const std::vector<Job>& jobs) {
-  std::vector<TermId> values;
-  for (const Job& job : jobs) {
-    for (TermId operand : job.action.Operands()) values.push_back(operand);
+  void Add(const Needs& other) {
+    wait = std::max(wait, other.wait);
+    if (widest.IsFixed() && !other.widest.IsFixedAtMost(widest.factor)) widest = other.widest;
   }
-  return values;
-}
+};
 
 // The `c` of a reduction that is `min(uint64(where(c, position, -1)))`, or none.
 TermId SoughtBy(const Terms& terms, const Term& reduce) {
@@ -74,17 +58,10 @@ TermId CountedBy(const Terms& terms, const Term& reduce) {
   return counts ? cast.operands[0] : TermId();
 }
 
-// Plans what happens inside the loops of `nest`, which is empty at the level of the member.
-class ScopePlanner {
+// Plans what happens in a scope, and in the loops inside it.
+class ScopePlanner : Scope {
  public:
-  ScopePlanner(Tuning tuning, Launch& launch, int& reductions, const Variables& nest, int lanes)
-      : tuning_(tuning),
-        launch_(launch),
-        terms_(launch.terms),
-        reductions_(reductions),
-        nest_(nest),
-        bound_(nest),
-        lanes_(lanes) {}
+  ScopePlanner(Nesting& nesting, const Variables& nest, int lanes) : Scope(nesting, nest, lanes) {}
 
   Body PlanBody(std::vector<Job> jobs) {
     Collect(std::move(jobs));
@@ -118,8 +95,6 @@ class ScopePlanner {
   }
 
  private:
-  bool AtMember() const { return nest_.empty(); }
-
   void Collect(std::vector<Job> jobs) {
     for (Job& job : jobs) AddJob(std::move(job));
     std::ranges::stable_sort(loops_, {}, [](const FusedJobs& loop) { return loop.key.wait; });
@@ -127,7 +102,7 @@ class ScopePlanner {
 
   // Files a job under its loop, after giving jobs of their own to the values that it waits for.
   void AddJob(Job job) {
-    Replacements extracted;
+    Replacements& extracted = extracted_[job.variables];
     Variables context = job.variables;
     Action& action = job.action;
     action.value = IsColumnLoop(job) ? ExtractFromProduct(action.value)
@@ -177,6 +152,7 @@ class ScopePlanner {
   // reference to it. `context` lists the loops between this scope and the term.
   TermId Extract(TermId id, Variables& context, Replacements& extracted) {
     if (const auto found = extracted.find(id); found != extracted.end()) return found->second;
+    CountVisit();
     const Term& term = terms_[id];
     const bool is_reduce = term.kind == TermKind::kReduce;
     Variables unbound;
@@ -227,7 +203,7 @@ class ScopePlanner {
     } else {
       action.result = terms_.Add({.kind = TermKind::kReduced,
                                   .dtype = term.dtype,
-                                  .index = reductions_++,
+                                  .index = nesting_.reductions++,
                                   .free = term.free,
                                   .per_member = term.per_member});
     }
@@ -248,36 +224,6 @@ class ScopePlanner {
     return made_[id] = Load(store);
   }
 
-  BufferId NewBuffer(DType dtype, const Size& size, Op combine = Op::kAdd) {
-    return launch_.buffers.Add({.storage = AtMember() ? Storage::kBlock : Storage::kLoop,
-                                .dtype = dtype,
-                                .size = size,
-                                .per_member = AtMember(),
-                                .combine = combine,
-                                .lanes = lanes_});
-  }
-
-  Action StoreInScratch(TermId id, const Variables& variables) {
-    Action store{.kind = ActionKind::kStore, .value = id, .span = terms_[id].span};
-    Size size;
-    for (auto variable = variables.rbegin(); variable != variables.rend(); ++variable) {
-      store.address.insert(store.address.begin(), {Index{*variable}, size});
-      size = size * terms_.ExtentOf(*variable);
-    }
-    store.buffer = NewBuffer(terms_[id].dtype, size);
-    return store;
-  }
-
-  // What `action` left in its buffer.
-  TermId Load(const Action& action) {
-    return terms_.Add({.kind = TermKind::kLoad,
-                       .dtype = launch_.buffers[action.buffer].dtype,
-                       .buffer = action.buffer,
-                       .address = action.address,
-                       .free = bound_,
-                       .per_member = true});
-  }
-
   // Whether a sequential reduction may take the lanes that no loop round it has: any order gives
   // its result, and its elements are neighbours.
   bool TakesIdleLanes(const Term& reduce) const {
@@ -288,7 +234,22 @@ class ScopePlanner {
            !terms_.ExtentOf(reduce.variable).IsFixedAtMost(kMostUnrolled);
   }
 
-  LoopKey KeyFor(const Job& job) const {
+  // The jobs that a term reads from have all been filed by the time that this is first asked.
+  Needs NeedsOf(TermId id) {
+    if (const auto found = needs_.find(id); found != needs_.end()) return found->second;
+    const Term& term = terms_[id];
+    Needs needs;
+    if (const auto found = ready_after_.find(id); found != ready_after_.end())
+      needs.Add({found->second});
+    if (const auto found = filled_after_.find(term.buffer); found != filled_after_.end())
+      needs.Add({found->second});
+    if (term.kind == TermKind::kReduce && !term.chunked)
+      needs.Add({.widest = terms_.ExtentOf(term.variable)});
+    for (TermId operand : term.operands) needs.Add(NeedsOf(operand));
+    return needs_[id] = needs;
+  }
+
+  LoopKey KeyFor(const Job& job) {
     const Action& action = job.action;
     const Term& value = terms_[action.value];
     LoopKey key{.variable = job.variables[0]};
@@ -303,22 +264,11 @@ class ScopePlanner {
     if (AtMember()) key.chunked = value.chunked ? value.variable : key.variable;
     if (reduce && reduce->chunked) key.chunked = key.variable;
 
-    Size widest;  // Of the loops inside.
-    terms_.Walk(action.Operands(), [&](TermId id) {
-      const Term& term = terms_[id];
-      if (const auto found = ready_after_.find(id); found != ready_after_.end()) {
-        key.wait = std::max(key.wait, found->second);
-      }
-      if (const auto found = filled_after_.find(term.buffer); found != filled_after_.end()) {
-        key.wait = std::max(key.wait, found->second);
-      }
-      if (term.kind == TermKind::kReduce && !term.chunked) {
-        const Size& extent = terms_.ExtentOf(term.variable);
-        if (widest.IsFixed() && !extent.IsFixedAtMost(widest.factor)) widest = extent;
-      }
-      return true;
-    });
+    Needs needs;
+    for (TermId id : action.Operands()) needs.Add(NeedsOf(id));
+    key.wait = needs.wait;
     if (AtMember()) {
+      Size widest = needs.widest;
       for (VariableId variable : job.variables) {
         if (variable != key.chunked) widest = widest * terms_.ExtentOf(variable);
       }
@@ -328,104 +278,6 @@ class ScopePlanner {
                              : kRaggedChunkRows;
     }
     return key;
-  }
-
-  // Rewrites the jobs of the loops from `first` on, and the actions after them.
-  void Replace(size_t first, Replacements replacements) {
-    if (replacements.empty()) return;
-    auto replace = [&](TermId id, auto& self) -> TermId {
-      if (const auto found = replacements.find(id); found != replacements.end()) {
-        return found->second;
-      }
-      const TermId result = terms_.WithOperands(id, [&](TermId part) { return self(part, self); });
-      return replacements[id] = result;
-    };
-    for (size_t i = first; i <= loops_.size(); ++i) {
-      for (Job& job : i < loops_.size() ? loops_[i].jobs : direct_) {
-        job.action.value = replace(job.action.value, replace);
-        if (job.action.slot) job.action.slot = replace(job.action.slot, replace);
-      }
-    }
-  }
-
-  // Moves the scalars that sweep `index` needs into a stage before it, which computes them for many
-  // members at once.
-  void StoreMemberValues(size_t index) {
-    Stage stage;
-    Replacements replacements;
-    terms_.Walk(ValuesOf(loops_[index].jobs), [&](TermId id) {
-      const Term& term = terms_[id];
-      if (!term.free.empty()) return true;
-      if (term.per_member && term.kind != TermKind::kLoad) {
-        Action& store = stage.body.actions.emplace_back(StoreInScratch(id, {}));
-        store.span = loops_[index].jobs[0].action.span;
-        replacements[id] = Load(store);
-      }
-      return false;
-    });
-    if (!replacements.empty()) launch_.stages.push_back(std::move(stage));
-    Replace(index, std::move(replacements));
-  }
-
-  // Makes loop `index` store the costly values that later loops over its variable need too.
-  void StoreSharedValues(size_t index) {
-    const LoopKey key = loops_[index].key;
-    if ((AtMember() && key.chunked != key.variable) || terms_.IsVast(key.variable) ||
-        key.product.first)
-      return;
-    VariableSet here = bound_;
-    here.Add(key.variable);
-    absl::flat_hash_set<TermId> computed;
-    terms_.Walk(ValuesOf(loops_[index].jobs), [&](TermId id) {
-      if (terms_[id].free == here && terms_[id].CostsAtLeast(tuning_.worth_storing))
-        computed.insert(id);
-      return true;
-    });
-    Replacements replacements;
-    for (size_t later = index + 1; later < loops_.size() && !computed.empty(); ++later) {
-      if (loops_[later].key.variable != key.variable) continue;
-      terms_.Walk(ValuesOf(loops_[later].jobs), [&](TermId id) {
-        if (!computed.contains(id)) return true;
-        if (replacements.contains(id)) return false;
-        const Action store = StoreForLater(id, index);
-        loops_[index].jobs.push_back({{key.variable}, store});
-        replacements[id] = Load(store);
-        return false;
-      });
-    }
-    Replace(index + 1, std::move(replacements));
-  }
-
-  // Where loop `index` puts `id`. If the last loop to need it writes a result element by element,
-  // as softmax does, the value waits in that result and takes no memory of its own.
-  Action StoreForLater(TermId id, size_t index) {
-    const VariableId variable = loops_[index].key.variable;
-    size_t last = loops_.size() - 1;
-    while (!Needs(loops_[last], id)) --last;
-    for (const Job& job : loops_[last].jobs) {
-      Action store = job.action;
-      if (store.kind != ActionKind::kStore || job.variables != Variables{variable}) continue;
-      const Buffer& buffer = launch_.buffers[store.buffer];
-      if (buffer.storage == Storage::kArray && buffer.dtype == terms_[id].dtype &&
-          store.address.back() == std::pair(Index{variable}, Size()) &&
-          lent_.emplace(store.buffer, store.address).second) {
-        if (AtMember() && buffer.size == terms_.ExtentOf(variable)) {
-          const Action scratch = StoreInScratch(id, {variable});
-          launch_.buffers[scratch.buffer].home = store.buffer;
-          return scratch;
-        }
-        store.value = id;
-        store.span = {};
-        return store;
-      }
-    }
-    return StoreInScratch(id, {variable});
-  }
-
-  bool Needs(const FusedJobs& loop, TermId wanted) const {
-    bool found = false;
-    terms_.Walk(ValuesOf(loop.jobs), [&](TermId id) { return !(found |= id == wanted); });
-    return found;
   }
 
   Loop PlanLoop(const FusedJobs& fused) {
@@ -450,37 +302,26 @@ class ScopePlanner {
     }
     Variables nest = nest_;
     nest.push_back(key.variable);
-    loop.body = ScopePlanner(tuning_, launch_, reductions_, nest, std::max(lanes_, loop.lanes))
-                    .PlanBody(std::move(jobs));
+    loop.body =
+        ScopePlanner(nesting_, nest, std::max(lanes_, loop.lanes)).PlanBody(std::move(jobs));
     return loop;
   }
 
-  const Tuning tuning_;
-  Launch& launch_;
-  Terms& terms_;
-  int& reductions_;
-  const Variables nest_;
-  const VariableSet bound_;
-  // Of the vector loop around this scope, if there is one.
-  const int lanes_;
-
-  std::vector<FusedJobs> loops_;
-  // Jobs that need no further loop.
-  std::vector<Job> direct_;
+  // What Extract has made of each term, for the jobs of each list of loops.
+  std::map<Variables, Replacements> extracted_;
+  absl::flat_hash_map<TermId, Needs> needs_;
   // From a reduction or a tabulated value to the term that refers to it, and back for reductions.
   Replacements made_;
   Replacements origins_;
   absl::flat_hash_map<TermId, int> ready_after_;
   absl::flat_hash_map<BufferId, int> filled_after_;
-  // Parts of results that hold a value for the time being.
-  absl::flat_hash_set<std::pair<BufferId, Address>> lent_;
 };
 
 }  // namespace
 
 void BuildNests(std::vector<Job> jobs, Tuning tuning, Launch& launch) {
-  int reductions = 0;
-  ScopePlanner(tuning, launch, reductions, {}, 1).PlanStages(std::move(jobs));
+  Nesting nesting{tuning, launch};
+  ScopePlanner(nesting, {}, 1).PlanStages(std::move(jobs));
 }
 
 }  // namespace tensorwise::jit

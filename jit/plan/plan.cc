@@ -25,13 +25,18 @@ using ops::Node;
 using ops::NodeId;
 using ops::NodeKind;
 
+// Remembered lengths have a launch each, so along a chain of slices each would repeat the
+// arithmetic of all before it. Those of a greater Node::depth share a launch, and later ones read
+// what it stored (compile_growth/stencil).
+constexpr int kDeepestRemembered = 32;
+
 class Planner {
  public:
-  Planner(ops::Graph graph, Tuning tuning)
+  Planner(ops::Graph graph, Tuning tuning, bool crowded)
       : graph_(std::move(graph)),
         tuning_(tuning),
         batch_products_(FindBatchProducts(graph_)),
-        extents_(graph_, tuning.blas) {}
+        extents_(graph_, {.blas = tuning.blas, .crowded = crowded}) {}
 
   Plan Run() && {
     for (NodeId id : graph_.nodes.ids()) {
@@ -63,29 +68,7 @@ class Planner {
       Need(a);
       Need(b);
     }
-    for (size_t phase = 0; phase < roots_.size(); ++phase) {
-      for (bool per_member : {false, true}) {
-        std::vector<Root> roots;
-        std::vector<Root> constants;
-        for (const Root& root : roots_[phase][per_member]) {
-          if (IsBatchProduct(root)) continue;
-          if (tuning_.blas && SuitsBlas(graph_, graph_[root.node])) {
-            PhaseAt(phase).launches.push_back(AddLaunch({root}, per_member));
-            plan_.launches.back().for_blas = true;
-          } else {
-            (plan_.arrays[root.array].constant ? constants : roots).push_back(root);
-          }
-        }
-        if (!constants.empty()) {
-          PhaseAt(phase).launches.push_back(AddLaunch(constants, per_member));
-          plan_.launches.back().constant = true;
-        }
-        if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
-      }
-      for (const Root& root : roots_[phase][true]) {
-        if (IsBatchProduct(root)) AddBatchProduct(root, phase);
-      }
-    }
+    for (size_t phase = 0; phase < roots_.size(); ++phase) AddLaunches(phase);
     return std::move(plan_);
   }
 
@@ -123,6 +106,30 @@ class Planner {
     const size_t phase = extents_.PhaseOf(root.node) - (root.combines ? 1 : 0);
     roots_.resize(std::max(roots_.size(), phase + 1));
     roots_[phase][per_member].push_back(root);
+  }
+
+  void AddLaunches(size_t phase) {
+    for (bool per_member : {false, true}) {
+      std::vector<Root> roots;
+      std::vector<Root> constants;
+      for (const Root& root : roots_[phase][per_member]) {
+        if (IsBatchProduct(root)) continue;
+        if (tuning_.blas && SuitsBlas(graph_, graph_[root.node])) {
+          PhaseAt(phase).launches.push_back(AddLaunch({root}, per_member));
+          plan_.launches.back().for_blas = true;
+        } else {
+          (plan_.arrays[root.array].constant ? constants : roots).push_back(root);
+        }
+      }
+      if (!constants.empty()) {
+        PhaseAt(phase).launches.push_back(AddLaunch(constants, per_member));
+        plan_.launches.back().constant = true;
+      }
+      if (!roots.empty()) PhaseAt(phase).launches.push_back(AddLaunch(roots, per_member));
+    }
+    for (const Root& root : roots_[phase][true]) {
+      if (IsBatchProduct(root)) AddBatchProduct(root, phase);
+    }
   }
 
   bool IsBatchProduct(const Root& root) const {
@@ -205,13 +212,16 @@ class Planner {
                     .in_members = extents_.Resolve(dim, true),
                     .in_shared = extents_.Resolve(dim, false)};
     if (symbol.input >= 0) binding.axis = AxisOfSymbol(graph_, dim.symbol);
-    if (symbol.node) binding.formula = FindLengthFormula(graph_, symbol.node);
+    const bool is_deep = symbol.node && graph_[symbol.node].depth > kDeepestRemembered;
+    if (symbol.node && !is_deep) binding.formula = FindLengthFormula(graph_, symbol.node);
     if (binding.formula) {
       Need(symbol.node, true);
       binding.lengths = NewArray(ArrayKind::kTemporary, -1, symbol.node, true);
       binding.launch = AddLaunch({{symbol.node, binding.lengths}}, true);
     } else if (symbol.node) {
       binding.lengths = AddTemporary(symbol.node, symbol.per_member);
+      if (is_deep && symbol.per_member == graph_[symbol.node].per_member)
+        temporaries_.emplace(symbol.node, binding.lengths);
     }
     Need(Dim::Of(symbol.of));
     PhaseAt(extents_.PhaseOf(dim.symbol)).bindings.push_back(std::move(binding));
@@ -220,6 +230,7 @@ class Planner {
   int AddLaunch(absl::Span<const Root> roots, bool per_member) {
     Launch& launch = plan_.launches.emplace_back(Launch{.per_member = per_member});
     BuildNests(Lower(graph_, extents_, stored_, tuning_, roots, launch), tuning_, launch);
+    CheckTermCount(term_count_ += launch.terms.size());
     ChooseTiles(plan_.arrays, /*keeps_panels=*/!tuning_.blas, launch);
     Analyse(launch);
     for (const Root& root : roots) {
@@ -237,6 +248,7 @@ class Planner {
   const absl::flat_hash_map<NodeId, BatchProduct> batch_products_;
   const Extents extents_;
   Plan plan_;
+  int64_t term_count_ = 0;
   // By phase, and then shared or per member.
   std::vector<std::array<std::vector<Root>, 2>> roots_;
   absl::flat_hash_set<std::pair<NodeId, bool>> needed_;
@@ -281,7 +293,12 @@ bool IsInRow(const Launch& launch, const Loop& sweep, BufferId buffer, const Add
 }
 
 Plan MakePlan(const ops::Graph& graph, Tuning tuning) {
-  Plan plan = Planner(graph, tuning).Run();
+  Plan plan;
+  try {
+    plan = Planner(graph, tuning, /*crowded=*/false).Run();
+  } catch (const Crowded&) {
+    plan = Planner(graph, tuning, /*crowded=*/true).Run();
+  }
   Verify(plan);
   return plan;
 }

@@ -46,7 +46,7 @@ struct Tuning {
   int histogram_copies = 1;
   // Whether matrix products are planned for register tiles.
   bool tiles = false;
-  // Whether the large ones are left for a BLAS, as products.h says. No panels are then kept.
+  // Whether the large ones are left for a BLAS, as cuts.h says. No panels are then kept.
   bool blas = false;
   // Whether those of float32 round their operands to bfloat16.
   bool bfloat16 = false;

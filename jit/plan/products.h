@@ -1,13 +1,7 @@
-// Which of a graph's products are matrix products, and where their values are stored.
-//
-// A matrix product is too costly to compute twice, so it ends its launch, along with the maps that
-// follow it: `gelu(x @ W + b)` is stored, and `x @ W` is not. The exception has two ragged axes, as
-// attention's scores do, and is no convolution. That stays in the loops that read it, and lives a
-// few rows at a time.
+// Which of a graph's products are matrix products, and which of those suit tiles or a BLAS.
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "tensorwise/ops/graph.h"
 
@@ -33,6 +27,9 @@ bool IsVast(const ops::Graph& graph, const ops::Node& node);
 // Whether it is a view that only puts the axes in another order.
 bool IsPermutation(const ops::Graph& graph, const ops::Node& node);
 
+// What an operand takes overlapping windows of, and so reads many times over. None if it does not.
+ops::NodeId WindowedSource(const ops::Graph& graph, ops::NodeId id);
+
 // Whether a shared matrix is worth a BLAS.
 bool IsLargeForBlas(int64_t height, int64_t width);
 
@@ -41,9 +38,5 @@ std::optional<MatrixProduct> AsMatrixProduct(const ops::Graph& graph, const ops:
 
 // Whether a node is the members' rows times a large shared matrix of fixed extents.
 bool SuitsBlas(const ops::Graph& graph, const ops::Node& node);
-
-// For each node, whether it is stored for its readers, as above. With `blas`, so is each product
-// that suits one, and so are its operands.
-std::vector<bool> FindCuts(const ops::Graph& graph, const std::vector<bool>& constants, bool blas);
 
 }  // namespace tensorwise::jit

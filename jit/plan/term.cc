@@ -40,7 +40,7 @@ Size operator*(Size a, const Size& b) {
 }
 
 TermId Terms::Add(Term term) {
-  if (terms_.size() > 10 * ops::kMaxOperations) ops::Refuse("the program is too large to compile");
+  CheckTermCount(terms_.size());
   NoteAddress(term);
   for (TermId id : term.operands) {
     const Term& operand = terms_[id];
@@ -179,6 +179,14 @@ bool Terms::Contains(TermId whole, TermId part) const {
   bool found = false;
   Walk({whole}, [&](TermId id) { return !(found |= id == part) && id > part; });
   return found;
+}
+
+void CheckTermCount(int64_t count) {
+  if (count <= ops::kMaxTerms) return;
+  ops::Refuse(
+      "the program is too large to compile: its plan takes more than {} operations on single "
+      "elements; divide it into several",
+      ops::kMaxTerms);
 }
 
 std::string ToString(const Size& size) {

@@ -210,6 +210,9 @@ class Terms {
   ops::Interner<Variable> variable_ids_;
 };
 
+// Throws ProgramError if a plan may not have so many terms.
+void CheckTermCount(int64_t count);
+
 std::string ToString(const Size& size);
 
 }  // namespace tensorwise::jit

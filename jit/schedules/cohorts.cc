@@ -51,9 +51,7 @@ class CohortNest final : public NestEmitter {
         builder_.If(read_[id.index], [&] { TransposeIn(id); });
     }
     for (const Stage& stage : launch_.stages) {
-      for (BufferId id : launch_.buffers.ids()) {
-        if (IsOwnedByMember(launch_.buffers[id])) cursor_.Order(id);
-      }
+      cursor_.OrderAll([&](BufferId id) { return IsOwnedByMember(launch_.buffers[id]); });
       SetStage(stage);
       builder_.If(wanted[&stage - launch_.stages.data()], [&] { AddToBatch(RunBody(stage.body)); });
     }

@@ -36,22 +36,6 @@ void VectorNest::ForRowBlocks(const Loop& rows, Register begin, Register end, Tu
   });
 }
 
-void VectorNest::ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit) {
-  builder_.Loop(builder_.Integer(0), block.count, 1, [&](Register place) {
-    GoToRow(block, place);
-    visit(place);
-  });
-}
-
-void VectorNest::GoToRow(const RowBlock& block, Register place) {
-  block.go_to(place);
-  for (const Loop* loop : done_) {
-    for (const Action* reduction : ActionsOf(loop->body, ActionKind::kReduce)) {
-      Substitute(reduction->result, cursor_.Load(reduction->buffer, {}));
-    }
-  }
-}
-
 // Whether all that a vector loop does is to store a result in which the rows are neighbours.
 bool VectorNest::StoresDownRows(const Loop& loop) const {
   if (loop.lanes == 1 || !loop.body.loops.empty() || loop.body.actions.size() != 1) return false;
@@ -112,17 +96,7 @@ void VectorNest::RunLoopsForRows(const Body& body, const RowBlock& block) {
     } else if (run.size() == 1 && StoresDownRows(run[0])) {
       StoreTransposed(run[0], block);
     } else {
-      ForRows(block, [&](Register) {
-        for (const Loop& loop : run) {
-          const std::vector<Register> totals = RunInnerLoop(loop);
-          const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);
-          for (size_t i = 0; i < totals.size(); ++i) {
-            Substitute(reductions[i]->result, totals[i]);
-            cursor_.Store(reductions[i]->buffer, {}, totals[i]);
-          }
-          OrderWrites(loop);
-        }
-      });
+      RunForRows(run, block);
     }
     for (const Loop& loop : run) {
       OrderWrites(loop);
@@ -143,15 +117,7 @@ void VectorNest::RunLoopRoundTiles(const Loop& loop, const RowBlock& block) {
   builder_.Loop(builder_.Integer(0), extent, 1, [&](Register index) {
     cursor_.SetVariable(loop.variable, index);
     RunLoopsForRows(loop.body, block);
-    ForRows(block, [&](Register) {
-      const std::vector<Register> values = RunBody(loop.body);
-      for (size_t i = 0; i < values.size(); ++i) {
-        const BufferId total = reductions[i]->buffer;
-        cursor_.Order(total);
-        cursor_.Store(total, {},
-                      Accumulate(reductions[i]->op, cursor_.Load(total, {}), values[i], {}));
-      }
-    });
+    ForRows(block, [&](Register) { AddTurnToTotals(loop); });
   });
   done_.resize(outside);
 }

@@ -15,6 +15,9 @@ namespace {
 // Past this cost for one row, a mispredicted branch is lost in the work, and more schedules would
 // only lengthen the compile.
 constexpr double kCostliestScheduled = 2000;
+// `flat` and `columns` hold several vectors for each reduction of a sweep. With more than this,
+// most are spilled, and LLVM's time grows with their square (compile_growth/sums).
+constexpr size_t kMostReductionsInColumns = 16;
 // Columns compute about three times as many elements as there are (deviation/poisson5).
 constexpr double kCostliestInColumns = 12;
 
@@ -29,11 +32,17 @@ bool IsVectorSweep(const Stage& stage) {
   return stage.IsSweep() && !stage.blind && stage.sweep().lanes == kLanes && stage.sweep().chunked;
 }
 
+// Whether `flat` can run the stage, which is a vector sweep.
+bool SuitsTinyMembers(const Stage& stage) {
+  return stage.flat && stage.extent.factor <= kLanes &&
+         ActionsOf(stage.sweep().body, ActionKind::kReduce).size() <= kMostReductionsInColumns;
+}
+
 // If the stage can run in columns, adds the arrays that it must transpose.
 bool FitsColumns(const Launch& launch, const Stage& stage, std::vector<TermId>& loads) {
   if (!stage.IsSweep()) return ActionsOf(stage.body, ActionKind::kAccumulate).empty();
   const Body& body = stage.sweep().body;
-  if (!IsVectorSweep(stage) || !stage.flat || stage.extent.factor > kLanes || !body.loops.empty() ||
+  if (!IsVectorSweep(stage) || !SuitsTinyMembers(stage) || !body.loops.empty() ||
       ActionsOf(body, ActionKind::kReduce).size() != body.actions.size() ||
       CostOfRow(stage) > kCostliestInColumns) {
     return false;
@@ -72,8 +81,13 @@ int StagesInColumns(const Launch& launch, const Stage& first) {
 
 class Scheduler {
  public:
-  Scheduler(const Launch& launch, ops::ScalarFeatures features, Schedules& all)
-      : launch_(launch), features_(features), all_(all), made_(all.launches.emplace_back()) {}
+  Scheduler(const Launch& launch, ops::ScalarFeatures features, int64_t& instructions,
+            Schedules& all)
+      : launch_(launch),
+        features_(features),
+        instructions_(instructions),
+        all_(all),
+        made_(all.launches.emplace_back()) {}
 
   void Run() {
     for (const Stage& stage : launch_.stages) {
@@ -112,7 +126,7 @@ class Scheduler {
       kernels.list_pieces = List("list_pieces", &Kernels::list_pieces, WriteListOfPieces);
       kernels.pieces = Write("pieces", WritePieces);
     }
-    if (!stage.flat || stage.extent.factor > kLanes || in_columns_ > 0) return kernels;
+    if (!SuitsTinyMembers(stage) || in_columns_ > 0) return kernels;
     in_columns_ = kernels.columns_stages = StagesInColumns(launch_, stage);
     if (in_columns_ > 0) {
       kernels.columns = Write("columns", [&](KernelWriter& writer) {
@@ -131,7 +145,7 @@ class Scheduler {
   KernelId Write(std::string_view name, absl::FunctionRef<void(KernelWriter&)> write) {
     LoopBuilder builder(
         fmt::format("launch{}_stage{}_{}", all_.launches.size() - 1, made_.stages.size(), name),
-        features_);
+        features_, instructions_);
     KernelWriter writer(builder, launch_, *stage_);
     write(writer);
     made_.scratch_bytes = std::max(made_.scratch_bytes, writer.Finish());
@@ -150,6 +164,7 @@ class Scheduler {
 
   const Launch& launch_;
   const ops::ScalarFeatures features_;
+  int64_t& instructions_;
   Schedules& all_;
   LaunchSchedules& made_;
   const Stage* stage_ = nullptr;
@@ -161,7 +176,8 @@ class Scheduler {
 
 Schedules MakeSchedules(const Plan& plan, ops::ScalarFeatures features) {
   Schedules all;
-  for (const Launch& launch : plan.launches) Scheduler(launch, features, all).Run();
+  int64_t instructions = 0;
+  for (const Launch& launch : plan.launches) Scheduler(launch, features, instructions, all).Run();
   return all;
 }
 

@@ -87,6 +87,7 @@ struct Schedules {
   std::vector<LaunchSchedules> launches;
 };
 
+// Throws ProgramError if they are too large.
 Schedules MakeSchedules(const Plan& plan, ops::ScalarFeatures features);
 
 }  // namespace tensorwise::jit

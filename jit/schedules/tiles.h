@@ -11,7 +11,6 @@
 // So an element's rounding depends on neither its row nor its column, and threads may take any.
 #pragma once
 
-#include "absl/functional/function_ref.h"
 #include "tensorwise/jit/loop/nest_emitter.h"
 #include "tensorwise/jit/plan/tiling.h"
 
@@ -24,13 +23,6 @@ inline constexpr int64_t kPanelBytes = 4 * kSlabDepth * kWidestPanel * sizeof(fl
 
 // With kTileRows, this fills three quarters of the target's vector registers.
 int PanelWidth(ops::ScalarFeatures features, DType dtype, const Size& columns);
-
-struct RowBlock {
-  // At least 1.
-  Register count;
-  // Moves the cursor to one of them, counted from 0.
-  absl::FunctionRef<void(Register)> go_to;
-};
 
 void WriteTiles(LoopBuilder& builder, NestEmitter& nest, const Launch& launch, const Loop& columns,
                 RowBlock rows);

@@ -30,8 +30,6 @@ void VectorNest::Fail(TermId check, Register failed, Register culprit) {
 }
 
 std::vector<Register> VectorNest::RunInnerLoop(const Loop& loop) {
-  // ForRows has put its totals in place.
-  if (std::ranges::count(done_, &loop)) return {};
   std::vector<Register> totals =
       RunLoop(loop, cursor_.Extent(launch_.terms.ExtentOf(loop.variable)));
   const std::vector<const Action*> reductions = ActionsOf(loop.body, ActionKind::kReduce);

@@ -11,8 +11,6 @@
 
 namespace tensorwise::jit {
 
-struct RowBlock;
-
 class VectorNest final : public NestEmitter {
  public:
   VectorNest(LoopBuilder& builder, const Launch& launch, const Stage& stage)
@@ -48,16 +46,12 @@ class VectorNest final : public NestEmitter {
 
   // These are in row_blocks.cc. The first calls `turn` once a block has been through the loops.
   void ForRowBlocks(const Loop& rows, Register begin, Register end, Turn turn);
-  void ForRows(const RowBlock& block, absl::FunctionRef<void(Register)> visit);
-  void GoToRow(const RowBlock& block, Register place);
   bool StoresDownRows(const Loop& loop) const;
   void StoreTransposed(const Loop& loop, const RowBlock& block);
   void RunLoopsForRows(const Body& body, const RowBlock& block);
   void RunLoopRoundTiles(const Loop& loop, const RowBlock& block);
 
   Prefetcher prefetcher_;
-  // The loops that the whole block of rows has been through.
-  std::vector<const Loop*> done_;
   VariableId row_;
 };
 
