@@ -16,7 +16,8 @@ struct ResultType {
   bool nested = false;
   // Of one member, if it is nested. kRagged stands for an extent that only the call decides.
   std::vector<int64_t> shape;
-  // Unless empty, an argument whose axis 0 has the lengths that this one's has.
+  // Unless empty, an argument whose axis 0 has the lengths that this one's has. Empty only means
+  // that none is known to.
   std::string lengths_of;
 };
 

@@ -176,11 +176,11 @@ absl::StatusOr<NestedTensor> Encoder::State::Run(const NestedTensor& inputs,
   return x;
 }
 
-absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const CompileOptions& options) {
+absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const EncoderOptions& options) {
   TW_RETURN_IF_ERROR(CheckFolder(folder));
   TW_ASSIGN_OR_RETURN(const Architecture model, ReadArchitecture(folder));
-  TW_ASSIGN_OR_RETURN(Function find_out_of_range, Compile(kFindOutOfRange, options));
-  State state = {options.device.value_or(Device()),
+  TW_ASSIGN_OR_RETURN(Function find_out_of_range, Compile(kFindOutOfRange, options.compile));
+  State state = {options.compile.device.value_or(Device()),
                  model.input_shape,
                  model.vocabulary,
                  model.token_types,
@@ -189,7 +189,7 @@ absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const CompileOp
                  std::move(find_out_of_range)};
 
   const auto build = [&](const Recipe& recipe) -> absl::StatusOr<Step> {
-    TW_ASSIGN_OR_RETURN(const Function program, Compile(recipe.source, options));
+    TW_ASSIGN_OR_RETURN(const Function program, Compile(recipe.source, options.compile));
     return BindStep(program, recipe, model.checkpoint);
   };
   const auto append = [&](absl::StatusOr<Step> step) -> absl::Status {
@@ -197,7 +197,7 @@ absl::StatusOr<Encoder> Encoder::Load(const std::string& folder, const CompileOp
     return step.status();
   };
   for (const Recipe& recipe : model.embedding) TW_RETURN_IF_ERROR(append(build(recipe)));
-  TW_ASSIGN_OR_RETURN(const Function layer, Compile(model.layer.source, options));
+  TW_ASSIGN_OR_RETURN(const Function layer, Compile(model.layer.source, options.compile));
   for (int64_t i = 0; i < model.layers; ++i) {
     const std::string prefix = fmt::format("{}{}.", model.layer_prefix, i);
     TW_RETURN_IF_ERROR(append(BindStep(layer, model.layer, model.checkpoint, prefix)));

@@ -27,6 +27,11 @@ enum class EncoderOutput : uint8_t {
   kLogits,
 };
 
+struct EncoderOptions {
+  // The weights are copied to its device, by default the CPU.
+  CompileOptions compile;
+};
+
 struct EncoderCallOptions {
   EncoderOutput output = EncoderOutput::kTokens;
   // For text, each token's segment, with the lengths of the ids. By default all are 0.
@@ -37,10 +42,10 @@ struct EncoderCallOptions {
 // call generates machine code; new lengths and member counts never do.
 class Encoder {
  public:
-  // Reads a Hugging Face folder: config.json, and model.safetensors or its shards. The weights are
-  // copied to `options.device`, by default the CPU, so the files are not needed afterwards.
+  // Reads a Hugging Face folder: config.json, and model.safetensors or its shards. The files are
+  // not needed afterwards.
   static absl::StatusOr<Encoder> Load(const std::string& folder,
-                                      const CompileOptions& options = {});
+                                      const EncoderOptions& options = {});
 
   // A member of `inputs` is a sequence of token ids, an image [channels, height, width] or a
   // spectrogram [frames, mels], on `device()`. The result has the same members and groups.

@@ -129,7 +129,7 @@ void BindNn(nb::module_& module) {
       .def_static("load",
                   [](const nb::bytes& encoded, const Function& like) {
                     const std::string folder(encoded.c_str(), encoded.size());
-                    return Unlocked([&] { return Encoder::Load(folder, like.options()); });
+                    return Unlocked([&] { return Encoder::Load(folder, {like.options()}); });
                   })
       .def_prop_ro("device", [](const Encoder& self) { return self.device().name(); })
       .def_prop_ro("max_tokens", &Encoder::max_tokens)

@@ -39,7 +39,7 @@ TEST(EncoderTest, NewLengthsDoNotCompile) {
                     {"embeddings.LayerNorm.weight", Floats({2}, {1, 2})},
                     {"embeddings.LayerNorm.bias", Floats({2}, {0, 10})}})
                   .ok());
-  const Encoder encoder = Encoder::Load(folder, {.disk_cache = false}).value();
+  const Encoder encoder = Encoder::Load(folder, {.compile = {.disk_cache = false}}).value();
   std::filesystem::remove_all(folder);
 
   const Tensor ids = Tensor::Of<int32_t>({1, 0, 1, 0});

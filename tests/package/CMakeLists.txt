@@ -15,7 +15,7 @@ set_tests_properties(example_test PROPERTIES PASS_REGULAR_EXPRESSION "^${losses}
 add_test(NAME install_test
          COMMAND ${CMAKE_COMMAND}
                  -DBUILD=${PROJECT_BINARY_DIR}
-                 -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples
+                 -DSOURCE=${PROJECT_SOURCE_DIR}
                  -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/scratch
                  -DGENERATOR=${CMAKE_GENERATOR}
                  -DCOMPILER=${CMAKE_CXX_COMPILER}

@@ -16,10 +16,15 @@ file(REMOVE_RECURSE ${SCRATCH})
 run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${SCRATCH}/staging)
 file(RENAME ${SCRATCH}/staging ${prefix})
 
-run(${CMAKE_COMMAND} -S ${EXAMPLES} -B ${SCRATCH}/examples -G ${GENERATOR}
+run(${CMAKE_COMMAND} -S ${SOURCE}/examples -B ${SCRATCH}/examples -G ${GENERATOR}
     -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})
 run(${CMAKE_COMMAND} --build ${SCRATCH}/examples)
 expect_output("^${LOSSES}\n$" ${SCRATCH}/examples/mse_example)
 
 file(WRITE ${SCRATCH}/x.jsonl "[1, 2, 3]\n[40, 2]\n")
 expect_output("\\[6, ?42\\]" ${prefix}/bin/tensorwise eval "sum(x)" x=${SCRATCH}/x.jsonl --json)
+
+# Building the library again would take minutes, so this stops at the parent's own file.
+run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/parent -B ${SCRATCH}/parent -G ${GENERATOR}
+    -DCMAKE_CXX_COMPILER=${COMPILER})
+run(${CMAKE_COMMAND} --build ${SCRATCH}/parent --target parent_object)
