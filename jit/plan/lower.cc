@@ -202,7 +202,8 @@ void Lowerer::CountPlace(NodeId id, const Indices& indices) {
   int turns = 1;
   for (size_t loop = 1; loop < reducing_.size() && turns <= kCrowdedPlaces; ++loop)
     turns *= kPlacesInLoop;
-  if ((places_[id] += turns) > kCrowdedPlaces) throw Crowded();
+  places_[id] += turns;
+  if (places_[id] > kCrowdedPlaces) throw Crowded();
 }
 
 TermId Lowerer::Load(BufferId buffer, const Dims& shape, const Indices& indices) {

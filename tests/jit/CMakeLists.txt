@@ -15,7 +15,5 @@ tensorwise_test(routine_test SOURCES routine_test.cc LIBRARIES ${libraries} hwy:
 target_compile_options(routine_test PRIVATE -O1)
 
 tensorwise_test(size_test SOURCES size_test.cc LIBRARIES ${libraries})
-if("AArch64" IN_LIST LLVM_TARGETS_TO_BUILD)
-  tensorwise_test(cross_test SOURCES cross_test.cc LIBRARIES tensorwise_internal LLVM)
-  target_include_directories(cross_test SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-endif()
+
+add_subdirectory(cpu)

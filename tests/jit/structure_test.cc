@@ -112,6 +112,7 @@ TEST(BadIndexTest, TheFirstMemberAtFaultIsNamedWhicheverStepFindsIt) {
   ExpectRefusals({
       {RunOn("keep(len(x)); keep(x[1] >= 0); x[3]", batch),
        "member 2: index 3 is out of range for axis 0 of x"},
+      {RunOn("x[:, None][arange(len(x)), arange(1) + 2]", batch), "index 2 is out of range"},
       {RunOn("keep(len(x)); keep(len(x) != 3); x + y", batch), "member 3: x has length 2"},
       {RunOn("keep(len(x)); sort(x[2] - x)[4]", batch), "member 2: index 4"},
       {RunOn("keep(len(x) % 2); batch_sum(x)", batch), "the first member's length, 5"},

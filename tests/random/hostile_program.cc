@@ -304,7 +304,8 @@ class Grower {
       while (n[k] > 4 && size(n[k]) > elements) n[k] /= 2;
       n[k] = std::max(n[k], shortest_);
       m.push_back(Between(0, 3) == 0 ? n[k] : Between(shortest_, n[k]));
-      if ((elements -= size(n[k])) < 0) n.resize(k + 1);
+      elements -= size(n[k]);
+      if (elements < 0) n.resize(k + 1);
     }
     return MakeHostileBatch(random_, parameters_, n, m);
   }

@@ -1,4 +1,5 @@
 // Hostile programs against the interpreter.
+#include "absl/strings/match.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/ops/op_table.h"
 #include "tensorwise/tests/random/hostile_program.h"
@@ -15,6 +16,15 @@ std::string TypesOf(const Named& batch) {
         ShapeText(value.is_nested() ? value.nested().member_shape() : value.tensor().shape()));
   }
   return text;
+}
+
+// The interpreter computes everything, where generated code may skip what no result needs: an
+// earlier value, or a shared one until some member reads it.
+bool HasMistakeThatMayBeSkipped(const Function& function, const Function& earlier,
+                                const Named& batch) {
+  if (!Interpret(earlier, batch).ok()) return true;
+  const absl::Status status = Interpret(function, batch).status();
+  return absl::StartsWith(status.message(), "index ");
 }
 
 TEST(HostileTest, ProgramsDrawEveryFunction) {
@@ -39,7 +49,7 @@ TEST(HostileTest, ProgramsAgreeWithTheInterpreter) {
     const Function earlier = Must(Compile(program.earlier_values));
     for (const Named& batch : program.batches) {
       ++batches;
-      if (Interpret(earlier, batch).ok()) {
+      if (!HasMistakeThatMayBeSkipped(function, earlier, batch)) {
         agreed += ExpectAgrees(function, batch, program.tolerance);
       } else {
         const absl::Status status = RunThere(function, ArgumentsOf(batch)).status();

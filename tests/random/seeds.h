@@ -22,10 +22,10 @@ inline std::pair<int, int> SeedRange(int usual) {
   return {first, first + count};
 }
 
-// The narrow targets compile slowly, so they take a seed in six each.
+// The narrow targets compile slowly, so they take a seed in six each, and fewer of a long run.
 inline CpuTarget TargetFor(int seed) {
   static const std::vector<TestTarget> targets = HostTargets();
-  const size_t index = seed % 6;
+  const size_t index = seed % (seed < 10'000 ? 6 : 24);
   return index < targets.size() ? targets[index].target : CpuTarget::kHost;
 }
 

@@ -4,6 +4,7 @@
 // With TENSORWISE_EMULATOR_NO_SPILLS=1, a kernel that spills registers is an error. So is one whose
 // PTX lacks the text in TENSORWISE_EMULATOR_PTX_HAS.
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 
@@ -92,9 +93,16 @@ bool Spills(const std::string& log) {
   return false;
 }
 
-nvrtcResult CompileFor(const char* architecture, std::vector<const char*> options,
-                       _nvrtcProgram& program) {
+// NVRTC's optimiser takes most of the tests' time.
+enum class Optimise : bool { kIfInspected, kAlways };
+
+nvrtcResult CompileFor(const char* architecture, Optimise optimise,
+                       std::vector<const char*> options, _nvrtcProgram& program) {
   const bool checks_spills = Setting("NO_SPILLS", 0) != 0;
+  const char* wanted = std::getenv("TENSORWISE_EMULATOR_PTX_HAS");
+  if (CUDA_VERSION >= 13000 && optimise == Optimise::kIfInspected && !checks_spills &&
+      wanted == nullptr)
+    options.push_back("--Ofast-compile=max");
   options.push_back(architecture);
   if (checks_spills) options.insert(options.end(), {"--ptxas-options=-v", "--no-cache"});
   nvrtcProgram real = nullptr;
@@ -107,7 +115,7 @@ nvrtcResult CompileFor(const char* architecture, std::vector<const char*> option
   program.log.resize(log_bytes);
   REAL(nvrtcGetProgramLog)(real, program.log.data());
   REAL(nvrtcGetCUBINSize)(real, &cubin_bytes);
-  if (const char* wanted = std::getenv("TENSORWISE_EMULATOR_PTX_HAS")) {
+  if (wanted != nullptr) {
     size_t ptx_bytes = 0;
     REAL(nvrtcGetPTXSize)(real, &ptx_bytes);
     std::string ptx(ptx_bytes, '\0');
@@ -153,9 +161,11 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   std::vector<const char*> options(given, given + count);
   std::erase_if(options,
                 [](std::string_view option) { return option.starts_with("--gpu-architecture"); });
-  const nvrtcResult result = CompileFor("--gpu-architecture=sm_80", options, *program);
-  return result != NVRTC_SUCCESS ? result
-                                 : CompileFor("--gpu-architecture=sm_90", options, *program);
+  const nvrtcResult result =
+      CompileFor("--gpu-architecture=sm_80", Optimise::kIfInspected, options, *program);
+  return result != NVRTC_SUCCESS
+             ? result
+             : CompileFor("--gpu-architecture=sm_90", Optimise::kAlways, options, *program);
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) {
