@@ -8,25 +8,21 @@
 namespace tensorwise::cuda {
 
 void TeamNest::ForRowBlocks(const jit::Loop& rows, Register begin, Register end, jit::Turn turn) {
-  std::vector<std::pair<jit::BufferId, Register>> tables;
-  for (jit::BufferId id : launch_.buffers.ids()) {
-    if (HasRows(launch_.buffers[id])) tables.emplace_back(id, cursor_.MemoryOf(id).base);
-  }
   builder_.Loop(begin, end, kBlockRows, [&](Register first) {
     auto go_to = [&](Register place) {
       cursor_.SetVariable(rows.variable, first + place);
-      for (const auto& [id, base] : tables) {
-        const jit::Buffer& table = launch_.buffers[id];
+      cursor_.SetTableRow(place, [this](const jit::Buffer& table) {
+        if (!HasRows(table)) return builder_.Integer(0);
         const Register size = (cursor_.Extent(table.size) + (kThreadLanes - 1)) & -kThreadLanes;
-        cursor_.Redirect(id, base + place * size * SizeOf(table.dtype));
-      }
+        return size * SizeOf(table.dtype);
+      });
     };
     const RowBlock block{AtMost(end - first, kBlockRows), go_to};
     RunLoopsForRows(rows.body, block);
     ForRows(block, [&](Register place) { turn(first + place, {}); });
     done_.clear();
   });
-  for (const auto& [id, base] : tables) cursor_.Redirect(id, base);
+  cursor_.SetTableRow({});
 }
 
 void TeamNest::RunLoopsForRows(const jit::Body& body, const RowBlock& block) {

@@ -22,8 +22,8 @@ inline constexpr size_t kMaxSteps = 2'000'000;
 inline constexpr size_t kMaxResults = 1000;
 // What those may become. A plan's terms are operations on single elements, with indices handed down
 // and small axes written out. Instructions are those of all a pass's kernels.
-inline constexpr int64_t kMaxTerms = 300'000;
-inline constexpr int64_t kMaxInstructions = 500'000;
+inline constexpr int64_t kMaxTerms = 200'000;
+inline constexpr int64_t kMaxInstructions = 250'000;
 // Calls of `keep`, each of which may take a pass over the members.
 inline constexpr size_t kMaxKeeps = 64;
 // Of one einsum. The search for their order takes the cube of their number.

@@ -51,10 +51,12 @@ Register Cursor::Position(const Address& address) {
   return position + in_lanes;
 }
 
-Memory Cursor::MemoryOf(BufferId buffer) {
-  const Register base = bases_[buffer];
-  return {launch_.buffers[buffer].dtype,
-          Exists(base) ? base : builder_.Word(BufferWord(launch_, buffer)), fences_[buffer]};
+Memory Cursor::MemoryOf(BufferId id) {
+  const Buffer& buffer = launch_.buffers[id];
+  Register base = bases_[id];
+  if (!Exists(base)) base = builder_.Word(BufferWord(launch_, id));
+  if (buffer.for_each_row && Exists(table_row_)) base = base + table_row_ * table_bytes_(buffer);
+  return {buffer.dtype, base, fences_[id]};
 }
 
 void Cursor::OrderAll(absl::FunctionRef<bool(BufferId)> wanted) {

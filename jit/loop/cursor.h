@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -71,6 +72,12 @@ class Cursor {
   void Hold(BufferId buffer, Register value) { held_[buffer] = value; }
   // From now on, `base` stands for the buffer's word in the frame. None undoes it.
   void Redirect(BufferId buffer, Register base) { bases_[buffer] = base; }
+  // From now on, a buffer that has a table for each row stands for that of `row`. `bytes` gives how
+  // far apart they are. None undoes it.
+  void SetTableRow(Register row, std::function<Register(const Buffer&)> bytes = {}) {
+    table_row_ = row;
+    table_bytes_ = std::move(bytes);
+  }
 
   Memory MemoryOf(BufferId buffer);
   // Makes later loads from `buffer` follow the stores so far.
@@ -113,6 +120,8 @@ class Cursor {
   absl::flat_hash_map<BufferId, Register> fences_;
   absl::flat_hash_map<BufferId, Register> held_;
   absl::flat_hash_map<BufferId, Register> bases_;
+  Register table_row_;
+  std::function<Register(const Buffer&)> table_bytes_;
   std::vector<PendingStore> pending_;
 };
 

@@ -20,20 +20,18 @@ void VectorNest::ForRowBlocks(const Loop& rows, Register begin, Register end, Tu
   builder_.Loop(begin, end, most, [&](Register first) {
     auto go_to = [&](Register place) {
       cursor_.SetVariable(rows.variable, first + place);
-      for (BufferId id : launch_.buffers.ids()) {
-        const Buffer& buffer = launch_.buffers[id];
-        if (!buffer.for_each_row) continue;
+      cursor_.SetTableRow(place, [this](const Buffer& table) {
         // An odd number of lines, or the rows would crowd into a few sets of the cache.
-        const Register bytes = cursor_.Extent(buffer.size) * (SizeOf(buffer.dtype) * buffer.lanes);
-        const Register stride = ((bytes + (kLine - 1)) & -kLine) | kLine;
-        cursor_.Redirect(id, builder_.Word(BufferWord(launch_, id)) + place * stride);
-      }
+        const Register bytes = cursor_.Extent(table.size) * (SizeOf(table.dtype) * table.lanes);
+        return ((bytes + (kLine - 1)) & -kLine) | kLine;
+      });
     };
     const RowBlock block{AtMost(end - first, most), go_to};
     RunLoopsForRows(rows.body, block);
     ForRows(block, [&](Register place) { turn(first + place, {}); });
     done_.clear();
   });
+  cursor_.SetTableRow({});
 }
 
 // Whether all that a vector loop does is to store a result in which the rows are neighbours.

@@ -124,8 +124,10 @@ TEST(SizeTest, LongBodiesAndManyReductionsAreRight) {
 TEST(SizeTest, ProgramsThatWouldExplodeAreRefused) {
   const std::pair<std::string, const char*> cases[] = {
       // All pairs may be too many to store.
-      {Stepped("x[:, None] * x", "a[::2] + a[::-2]", 40), "300000 operations on single elements"},
-      {SumOfAll(Numbered("tan(f * #)", 12'000)), "500000 instructions"}};
+      {Stepped("x[:, None] * x", "a[::2] + a[::-2]", 40), "200000 operations on single elements"},
+      {SumOfAll(Numbered("tan(f * #)", 6000)), "250000 instructions"},
+      {"a = f[:, None] * f; " + SumOfAll(Numbered("sum((a + #) @ a)", 2000)),
+       "250000 instructions"}};
   for (const auto& [source, words] : cases) {
     const Function function = CompileThere(source);
     const Named named = Moved(UsedBy(function, SizeArguments({1})), TestDevice());
