@@ -1,4 +1,5 @@
 tensorwise_part(tensorwise_command command_line.cc inputs.cc main.cc)
+target_compile_definitions(tensorwise_command PRIVATE TENSORWISE_VERSION="${PROJECT_VERSION}")
 
 # It shares the library's readers, which are not exported, so it holds the library's parts itself.
 add_executable(tensorwise_cli)

@@ -178,6 +178,7 @@ absl::Status CheckReadOptions(const CommandLine& line) {
 absl::StatusOr<CommandLine> ParseCommandLine(absl::Span<const std::string_view> words) {
   if (words.empty()) return Invalid("no command is given");
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") return CommandLine();
+  if (words[0] == "--version") return CommandLine{.action = Action::kVersion};
   if (words[0] != "eval" && words[0] != "explain") return Invalid("unknown command '{}'", words[0]);
   CommandLine line = {.action = words[0] == "eval" ? Action::kEval : Action::kExplain};
 
@@ -232,7 +233,7 @@ std::string_view Usage() {
                        [--groups NAME=LEVELS]... [--threads N] [--device cpu|cuda] [--json]
                        [--grad NAME]... [--products TYPE] [-o FILE] [--profile]
        tensorwise explain ...    (the same arguments)
-       tensorwise --help
+       tensorwise --help | --version
 )";
 }
 

@@ -16,7 +16,7 @@
 
 namespace tensorwise::cli {
 
-enum class Action : uint8_t { kHelp, kEval, kExplain };
+enum class Action : uint8_t { kHelp, kVersion, kEval, kExplain };
 
 // NAME=FILE, or with --shared NAME=FILE|NUMBER.
 struct Source {

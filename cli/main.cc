@@ -81,6 +81,10 @@ absl::Status Run(const CommandLine& line) try {
     std::cout << Usage() << Help();
     return absl::OkStatus();
   }
+  if (line.action == Action::kVersion) {
+    std::cout << "tensorwise " TENSORWISE_VERSION "\n";
+    return absl::OkStatus();
+  }
   TW_ASSIGN_OR_RETURN(const Device device, line.cuda ? CudaDevice() : Device());
   if (line.threads) TW_RETURN_IF_ERROR(SetNumThreads(*line.threads));
   TW_ASSIGN_OR_RETURN(Function function, CompileProgram(line, device));

@@ -97,7 +97,7 @@ class Gpu final : public Context, public jit::Backend {
   // moves an element in the time of dozens of instructions, so that even an `exp` is cheaper to
   // compute twice than to store.
   jit::Tuning tuning() const override {
-    return {.chunk_elements = 1024, .worth_storing = 64, .tiles = true, .blas = true};
+    return {.chunk_elements = 1024, .worth_storing = 64, .blas = true};
   }
 
   absl::Status Check(const CompileOptions& /*options*/) const override {

@@ -29,7 +29,7 @@ std::string UnsignedOf(int bytes) { return fmt::format("u{}", 8 * bytes); }
 // In memory a bool is a byte. The 16-bit floats are integers everywhere.
 std::string StoredType(DType dtype) {
   const bool real = dtype == DType::kFloat32 || dtype == DType::kFloat64;
-  return fmt::format("{}{}", real ? 'f' : IsSigned(dtype) ? 'i' : 'u', 8 * SizeOf(dtype));
+  return fmt::format("{}{}", real ? 'f' : IsSignedInteger(dtype) ? 'i' : 'u', 8 * SizeOf(dtype));
 }
 
 std::string TypeOf(DType dtype) { return dtype == DType::kBool ? "bool" : StoredType(dtype); }
@@ -58,7 +58,7 @@ std::string ConversionText(const std::string& x, DType from, DType to) {
   if (to == DType::kFloat16) return fmt::format("ToHalf({})", x);
   if (!IsFloat(from) || IsFloat(to)) return x;
   return fmt::format("__{}2{}{}_rz({})", from == DType::kFloat32 ? "float" : "double",
-                     IsSigned(to) ? "" : "u", SizeOf(to) == 8 ? "ll" : "int", x);
+                     IsSignedInteger(to) ? "" : "u", SizeOf(to) == 8 ? "ll" : "int", x);
 }
 
 // Its value is then converted to `result`. `dtype` is that of the last operand.

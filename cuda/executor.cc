@@ -8,6 +8,7 @@
 #include "tensorwise/cuda/frame.h"
 #include "tensorwise/cuda/work.h"
 #include "tensorwise/jit/scratch.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::cuda {
 namespace {
@@ -25,8 +26,6 @@ constexpr int64_t kMostShareBytes = int64_t{256} << 20;
 // A queue keeps this much scratch from call to call. More is the call's own.
 constexpr int64_t kMostKeptBytes = int64_t{16} << 20;
 constexpr int64_t kAlignment = 256;
-
-int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
 
 class Launcher {
  public:

@@ -171,7 +171,7 @@ absl::Status Call::Divide(const RoutineStep& step, RoutineCall& call) {
   TW_RETURN_IF_ERROR(Divide(step, call));
   auto run = [&] { return BackendOf(code_.device).Run(call); };
   if (profiler_ == nullptr) return run();
-  return profiler_->Time(code_.device, profiler_->Describe(step),
+  return profiler_->Time(code_.device, step.span, RoutineName(step.routine),
                          arrays_[step.first.index].bytes + result.bytes, run);
 }
 

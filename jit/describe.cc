@@ -47,7 +47,9 @@ std::string ProfileReport::ToString() const {
     fmt::format_to(std::back_inserter(text), "{:>10} {:>5.0f}% {:>8.1f} {:>8.1f}  {}\n",
                    Duration(stage.seconds), 100 * per(stage.seconds, seconds),
                    per(stage.bytes, stage.seconds) / 1e9, per(stage.flops, stage.seconds) / 1e9,
-                   stage.source);
+                   stage.kind.empty()     ? stage.source
+                   : stage.source.empty() ? stage.kind
+                                          : fmt::format("{}  ({})", stage.source, stage.kind));
   }
   return text + fmt::format("{:>10} in all\n", Duration(seconds));
 }
@@ -81,11 +83,7 @@ absl::StatusOr<Explanation> Describe(const Specialisation& code, const CompileOp
       }
     }
     Explanation part;
-    try {
-      TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
-    } catch (const ops::ProgramError& error) {
-      return absl::InvalidArgumentError(error.message);
-    }
+    TW_RETURN_IF_ERROR(BackendOf(code.device).Explain(plan, options, part));
     explanation.plan += part.plan;
     explanation.loops += part.loops;
     explanation.code += part.code;

@@ -38,6 +38,11 @@ bool IsPrivate(const struct stat& file) {
          (file.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
+void MakePrivateFolders(const fs::path& folder) {
+  fs::path made;
+  for (const fs::path& part : folder) mkdir((made /= part).c_str(), S_IRWXU);
+}
+
 fs::path DefaultFolder() {
   if (const char* folder = secure_getenv("TENSORWISE_CACHE_DIR")) return folder;
   if (const char* cache = secure_getenv("XDG_CACHE_HOME"); cache && *cache == '/') {
@@ -84,16 +89,14 @@ std::optional<std::string> DiskCache::Read(std::string_view key) const {
 }
 
 void DiskCache::Write(std::string_view key, std::string_view value) const {
-  if (folder_.empty()) return;
-  std::error_code ignored;
-  if (fs::create_directories(folder_, ignored)) {
-    fs::permissions(folder_, fs::perms::owner_all, ignored);
-  }
+  const std::string contents = fmt::format("{}{}{}", Header(key), Checksum(value), value);
+  // One that cannot stay would first push out all the others.
+  if (folder_.empty() || std::ssize(contents) > most_bytes_) return;
+  MakePrivateFolders(folder_);
   const fs::path path = PathOf(key);
   std::string draft = path.string() + ".XXXXXX";
   const int file = mkostemp(draft.data(), O_CLOEXEC);
   if (file < 0) return;
-  const std::string contents = fmt::format("{}{}{}", Header(key), Checksum(value), value);
   const bool written = write(file, contents.data(), contents.size()) == std::ssize(contents);
   if (close(file) != 0 || !written || rename(draft.c_str(), path.c_str()) != 0) {
     unlink(draft.c_str());

@@ -143,7 +143,12 @@ absl::StatusOr<Explanation> Function::Explain(Arguments arguments) const try {
   TW_ASSIGN_OR_RETURN(const std::unique_ptr<Specialisation> code,
                       jit::Specialise(*state_->program, matched.Types(), matched.device(),
                                       state_->options, jit::Goal::kPlan));
-  return jit::Describe(*code, state_->options);
+  absl::StatusOr<Explanation> explanation;
+  TW_RETURN_IF_ERROR(jit::WhileCompiling(*state_->program, code->graph, [&] {
+    explanation = jit::Describe(*code, state_->options);
+    return explanation.status();
+  }));
+  return explanation;
 } catch (const std::bad_alloc&) {
   return jit::Exhausted();
 }

@@ -97,8 +97,8 @@ class Function {
   absl::StatusOr<std::vector<Value>> Run(Arguments arguments) const;
 
   // Writes into `results`, which must be writable, have the dtypes and shapes that `Run` would
-  // give, and overlap neither an argument nor each other. A warm call allocates nothing. After an
-  // error their values are unspecified.
+  // give, and overlap neither an argument nor each other. A warm call of maps and reductions
+  // allocates nothing. After an error their values are unspecified.
   absl::Status RunInto(Arguments arguments, absl::Span<const Value> results) const;
 
   // This function with some shared arguments fixed, by name, at a copy of their present values.

@@ -215,7 +215,7 @@ absl::Status KeptMembers::Keep(const Pass& pass, absl::Span<const Use> uses, Pro
     TW_ASSIGN_OR_RETURN(Tensor on_device, numbers.To(device_));
     return Take({numbers, std::move(on_device)}, pass, uses);
   };
-  return profiler != nullptr ? profiler->Time(device_, "keep", 0, drop) : drop();
+  return profiler != nullptr ? profiler->Time(device_, {}, "keep", 0, drop) : drop();
 }
 
 absl::Status KeptMembers::Take(const KeptPlaces& places, const Pass& pass,

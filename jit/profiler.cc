@@ -19,7 +19,6 @@ std::string OnOneLine(std::string_view source, ops::SourceSpan span) {
   return text;
 }
 
-// The text that a stage computes, and what kind of stage it is.
 std::string SourceOf(const Stage& stage, std::string_view source) {
   std::vector<ops::SourceSpan> spans;
   ForEachBody(stage.body, [&](const Body& body, absl::Span<const Loop* const>) {
@@ -36,17 +35,19 @@ std::string SourceOf(const Stage& stage, std::string_view source) {
     last = span;
     texts.push_back(OnOneLine(source, span));
   }
-  const std::string text = fmt::format("{}", fmt::join(texts, ", "));
-  // One function, such as softmax, may take several stages.
-  const Body& body = stage.IsSweep() ? stage.sweep().body : stage.body;
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
+// One function, such as softmax, may take several stages.
+std::string KindOf(const Stage& stage) {
+  if (!stage.IsSweep()) return "scalars";
   std::vector<std::string_view> steps;
-  for (const Action& action : body.actions) {
+  for (const Action& action : stage.sweep().body.actions) {
     const std::string_view step =
         action.kind == ActionKind::kStore ? "store" : ops::OpName(action.op);
     if (!std::ranges::count(steps, step)) steps.push_back(step);
   }
-  if (!stage.IsSweep()) return text + "  (scalars)";
-  return fmt::format("{}  (sweep{}{})", text, steps.empty() ? "" : ": ", fmt::join(steps, ", "));
+  return fmt::format("sweep{}{}", steps.empty() ? "" : ": ", fmt::join(steps, ", "));
 }
 
 double SecondsSince(std::chrono::steady_clock::time_point start) {
@@ -65,25 +66,23 @@ absl::Status Profiler::Time(const Executable& executable, const Launch& launch, 
   const double all = std::accumulate(times.begin(), times.end(), 0.0);
   for (size_t i = 0; i < times.size(); ++i) {
     stages_.push_back({.source = SourceOf(launch.stages[i], source_),
+                       .kind = KindOf(launch.stages[i]),
                        .seconds = all > 0 ? seconds * times[i] / all : 0,
                        .bytes = Total(launch.stages[i].bytes, launch, call),
                        .flops = Total(launch.stages[i].flops, launch, call)});
-    if (!call.library.empty()) stages_.back().source += fmt::format(" by {}", call.library);
+    if (!call.library.empty()) stages_.back().kind += fmt::format(", by {}", call.library);
   }
   return absl::OkStatus();
 }
 
-absl::Status Profiler::Time(Device device, std::string what, int64_t bytes,
-                            absl::FunctionRef<absl::Status()> step) {
+absl::Status Profiler::Time(Device device, ops::SourceSpan span, std::string_view kind,
+                            int64_t bytes, absl::FunctionRef<absl::Status()> step) {
   const auto start = std::chrono::steady_clock::now();
   TW_RETURN_IF_ERROR(step());
   TW_RETURN_IF_ERROR(device.Synchronize());
-  stages_.push_back({std::move(what), SecondsSince(start), static_cast<double>(bytes)});
+  stages_.push_back({OnOneLine(source_, span), std::string(kind), SecondsSince(start),
+                     static_cast<double>(bytes)});
   return absl::OkStatus();
-}
-
-std::string Profiler::Describe(const RoutineStep& step) const {
-  return fmt::format("{}  ({})", OnOneLine(source_, step.span), RoutineName(step.routine));
 }
 
 }  // namespace tensorwise::jit

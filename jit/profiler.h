@@ -20,9 +20,8 @@ class Profiler {
 
   absl::Status Time(const Executable& executable, const Launch& launch, LaunchCall& call);
   // For a step that is no launch. `bytes` is what it reads and writes.
-  absl::Status Time(Device device, std::string what, int64_t bytes,
+  absl::Status Time(Device device, ops::SourceSpan span, std::string_view kind, int64_t bytes,
                     absl::FunctionRef<absl::Status()> step);
-  std::string Describe(const RoutineStep& step) const;
 
  private:
   std::string_view source_;

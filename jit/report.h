@@ -26,7 +26,8 @@ struct Explanation {
   // Whether `keep` may leave the results with fewer members than the arguments.
   bool drops_members = false;
 
-  // Passes over the members. Their number never depends on the number of members.
+  // Passes over the members, and over what they share. Their number never depends on the number of
+  // members.
   int launches = 0;
   // Outermost loops over a member's values, in all launches.
   int sweeps = 0;
@@ -45,6 +46,8 @@ struct Explanation {
 struct StageProfile {
   // The source text that the stage computes.
   std::string source;
+  // What kind of stage it is, such as "sweep: maximum" or "sort". It may be empty.
+  std::string kind;
   // The stage's share of the call's time on the clock.
   double seconds = 0;
   // Read from arguments and written to results.

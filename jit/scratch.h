@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit {
 
@@ -23,7 +24,7 @@ class Scratch {
     if (bytes > capacity_ - used_ && !Grow(bytes)) [[unlikely]] {
       return nullptr;
     }
-    return start_ + std::exchange(used_, used_ + ((bytes + kLine - 1) & -kLine));
+    return start_ + std::exchange(used_, used_ + ((bytes + kCacheLine - 1) & -kCacheLine));
   }
 
   // Takes back everything, and keeps the latest buffer for reuse.
@@ -33,7 +34,6 @@ class Scratch {
   }
 
  private:
-  static constexpr int64_t kLine = 64;
   static constexpr int64_t kInlineBytes = 4096;
   // Twice a request, up to this much more, so that a few buffers serve any run of requests.
   static constexpr int64_t kMostSlack = int64_t{1} << 20;
@@ -41,7 +41,8 @@ class Scratch {
   [[gnu::noinline]] bool Grow(int64_t bytes) {
     if (bytes > INT64_MAX / 2) return false;
     const int64_t slack = std::min(kMostSlack, bytes + used_);
-    const int64_t capacity = std::max(kSmallestPooledBuffer, (bytes + slack + kLine) & -kLine);
+    const int64_t capacity =
+        std::max(kSmallestPooledBuffer, (bytes + slack + kCacheLine) & -kCacheLine);
     std::shared_ptr<void> buffer = AllocateBuffer(capacity);
     if (buffer == nullptr) return false;
     start_ = static_cast<std::byte*>(buffer.get());
@@ -55,7 +56,7 @@ class Scratch {
   int64_t capacity_ = kInlineBytes;
   int64_t used_ = 0;
   absl::InlinedVector<std::shared_ptr<void>, 4> buffers_;
-  alignas(kLine) std::byte inline_[kInlineBytes];
+  alignas(kCacheLine) std::byte inline_[kInlineBytes];
 };
 
 // `a * b` for sizes, or the greatest int64, which no allocation can meet.

@@ -9,6 +9,7 @@
 #include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/memory.h"
 #include "tensorwise/nested/status.h"
+#include "tensorwise/ops/deep_stack.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -61,40 +62,49 @@ absl::Status CheckRoomToCompile() {
       fmt::format("out of memory: compiling needs {} MiB to spare", kRoom >> 20));
 }
 
+absl::Status WhileCompiling(const ops::Program& program, const ops::Graph& graph,
+                            absl::FunctionRef<absl::Status()> work) try {
+  int depth = 0;
+  for (const ops::Node& node : graph.nodes) depth = std::max(depth, node.depth);
+  // The compilers have locks of their own.
+  const NoFork no_fork;
+  return ops::OnDeepStack(depth, work);
+} catch (const ops::ProgramError& error) {
+  return error.ToStatus(program.source);
+}
+
 absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
-    const ops::Program& program, std::vector<ops::Input> inputs, Device device,
+    const ops::Program& program, const std::vector<ops::Input>& inputs, Device device,
     const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit) {
   TW_RETURN_IF_ERROR(CheckRoomToCompile());
-  // The compilers have locks of their own.
+  // The op table is parsed under a lock.
   const NoFork no_fork;
   const Backend& backend = BackendOf(device);
   auto made = std::make_unique<Specialisation>();
   made->device = device;
-  TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, std::move(inputs)));
+  TW_ASSIGN_OR_RETURN(made->graph, ops::BuildGraph(program, inputs));
   Tuning tuning = backend.tuning();
   tuning.bfloat16 =
       options.products == Products::kBFloat16Always ||
       (options.products == Products::kBFloat16 && backend.MultipliesBFloat16(options));
-  try {
+  TW_RETURN_IF_ERROR(WhileCompiling(program, made->graph, [&]() -> absl::Status {
     if (edit) edit(made->graph);
     for (ops::Graph& graph : SplitIntoPasses(made->graph)) {
       Plan plan = MakePlan(graph, tuning);
-      made->passes.push_back({device, options.disk_cache, std::move(graph), std::move(plan)});
+      Pass& pass = made->passes.emplace_back(
+          Pass{device, options.disk_cache, std::move(graph), std::move(plan)});
+      pass.uses.resize(made->graph.inputs.size() + 1);
+      FindUses(pass);
     }
     for (Pass& pass : made->passes) {
-      if (goal != Goal::kExecutable) break;
+      if (&pass != &made->passes.back())
+        pass.formula = FindLengthFormula(pass.graph, pass.graph.outputs[0].node);
+      if (goal != Goal::kExecutable) continue;
       TW_ASSIGN_OR_RETURN(pass.executable, backend.Compile(pass.plan, options));
     }
-  } catch (const ops::ProgramError& error) {
-    return error.ToStatus(program.source);
-  }
+    return absl::OkStatus();
+  }));
   made->may_hide_faults = MayHideFaults(made->graph);
-  for (Pass& pass : made->passes) {
-    pass.uses.resize(made->graph.inputs.size() + 1);
-    FindUses(pass);
-    if (&pass != &made->passes.back())
-      pass.formula = FindLengthFormula(pass.graph, pass.graph.outputs[0].node);
-  }
   return made;
 }
 

@@ -53,11 +53,16 @@ enum class Goal : uint8_t { kPlan, kExecutable };
 // Takes a parsed program through every stage of the compiler, as far as `goal`. `edit` may change
 // its graph on the way.
 absl::StatusOr<std::unique_ptr<Specialisation>> Specialise(
-    const ops::Program& program, std::vector<ops::Input> inputs, Device device,
+    const ops::Program& program, const std::vector<ops::Input>& inputs, Device device,
     const CompileOptions& options, Goal goal, const std::function<void(ops::Graph&)>& edit = {});
 
 // Neither LLVM nor Abseil's tables survive a failed allocation. So nothing is parsed or compiled
 // unless there is room for far more than the usual program takes.
 absl::Status CheckRoomToCompile();
+
+// Runs `work`, which goes along the chains of `graph` or of what is made from it, on a stack with
+// room for them. A ProgramError becomes its Status.
+absl::Status WhileCompiling(const ops::Program& program, const ops::Graph& graph,
+                            absl::FunctionRef<absl::Status()> work);
 
 }  // namespace tensorwise::jit

@@ -28,7 +28,11 @@ struct Part {
 };
 
 // Parts are combined by programs, so that they stay on their device.
-absl::StatusOr<Part> MergeParts(ops::Op op, const Part& earlier, const Part& later) {
+constexpr std::pair<ops::Op, std::string_view> kMergers[] = {{ops::Op::kAdd, "a + b"},
+                                                             {ops::Op::kMinimum, "minimum(a, b)"},
+                                                             {ops::Op::kMaximum, "maximum(a, b)"}};
+
+absl::StatusOr<Part> MergeParts(const Function& merger, const Part& earlier, const Part& later) {
   if (earlier.first_member == Part::kNobody) return later;
   if (later.first_member == Part::kNobody) return earlier;
   if (earlier.value.shape() != later.value.shape()) {
@@ -36,18 +40,16 @@ absl::StatusOr<Part> MergeParts(ops::Op op, const Part& earlier, const Part& lat
                    later.first_member, ShapeText(earlier.value.shape()),
                    ShapeText(later.value.shape()));
   }
-  // Never destroyed, since streams in static storage may outlive them.
-  static const auto& programs =
-      *new std::map<ops::Op, Function>{{ops::Op::kAdd, *Compile("a + b")},
-                                       {ops::Op::kMinimum, *Compile("minimum(a, b)")},
-                                       {ops::Op::kMaximum, *Compile("maximum(a, b)")}};
   // As nested tensors, so that no new shape compiles anything.
-  auto flat = [](const Tensor& tensor) {
-    return *NestedTensor::FromStacked(*tensor.Reshape({tensor.size()}));
+  auto flat = [](const Tensor& tensor) -> absl::StatusOr<NestedTensor> {
+    TW_ASSIGN_OR_RETURN(const Tensor row, tensor.Reshape({tensor.size()}));
+    return NestedTensor::FromStacked(row);
   };
-  TW_ASSIGN_OR_RETURN(const Value merged,
-                      programs.at(op)({{"a", flat(earlier.value)}, {"b", flat(later.value)}}));
-  return Part{*merged.values().Reshape(earlier.value.shape()), earlier.first_member};
+  TW_ASSIGN_OR_RETURN(const NestedTensor a, flat(earlier.value));
+  TW_ASSIGN_OR_RETURN(const NestedTensor b, flat(later.value));
+  TW_ASSIGN_OR_RETURN(const Value merged, merger({{"a", a}, {"b", b}}));
+  TW_ASSIGN_OR_RETURN(Tensor value, merged.values().Reshape(earlier.value.shape()));
+  return Part{std::move(value), earlier.first_member};
 }
 
 // With none, they do not keep the others' memory alive.
@@ -138,8 +140,8 @@ class Stream::Setting {
     if (!progress.parts.empty() && !later.empty()) {
       TW_ASSIGN_OR_RETURN(const jit::StreamCode* code, CodeFor(Cut::kBatch, progress));
       for (size_t i = 0; i < later.size(); ++i) {
-        TW_ASSIGN_OR_RETURN(later[i],
-                            MergeParts(code->step.gathered[i].op, progress.parts[i], later[i]));
+        TW_ASSIGN_OR_RETURN(later[i], MergeParts(mergers.at(code->step.gathered[i].op),
+                                                 progress.parts[i], later[i]));
       }
     }
     if (!later.empty()) progress.parts = std::move(later);
@@ -154,6 +156,7 @@ class Stream::Setting {
   std::vector<ops::Input> types;
   Device device;
   const jit::StreamCode* first_pass = nullptr;
+  std::map<ops::Op, Function> mergers;
 
  private:
   static std::vector<Snapshot> HiddenInputs(const Progress& progress) {
@@ -196,6 +199,10 @@ absl::StatusOr<Stream> Stream::Open(const Function& function, Arguments like) tr
   setting->types = matched.Types();
   setting->device = matched.device();
   TW_ASSIGN_OR_RETURN(setting->first_pass, setting->CodeFor(Cut::kBatch, {}));
+  for (const auto& [op, source] : kMergers) {
+    TW_ASSIGN_OR_RETURN(Function merger, Compile(source, function.options()));
+    setting->mergers.emplace(op, std::move(merger));
+  }
   return Stream(std::move(setting), std::make_shared<Progress>());
 } catch (const std::bad_alloc&) {
   return jit::Exhausted();
@@ -302,7 +309,7 @@ absl::Status Stream::Merge(const Stream& later) try {
 }
 
 // "counts" is the four counts of Progress, then each part's first member.
-Stream::Saved Stream::Save() const {
+absl::StatusOr<Stream::Saved> Stream::Save() const try {
   const Progress& progress = *progress_;
   Saved saved;
   std::vector<int64_t> counts = {progress.pass, progress.begin, progress.end, progress.members};
@@ -313,6 +320,8 @@ Stream::Saved Stream::Save() const {
   }
   saved.emplace("counts", Tensor::Of(std::move(counts)));
   return saved;
+} catch (const std::bad_alloc&) {
+  return jit::Exhausted();
 }
 
 absl::Status Stream::Restore(const Saved& saved) try {

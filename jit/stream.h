@@ -54,7 +54,7 @@ class Stream {
   // All that has been added, to send to a process that has this version of the library and has
   // opened the same stream.
   using Saved = std::map<std::string, Tensor>;
-  Saved Save() const;
+  absl::StatusOr<Saved> Save() const;
   absl::Status Restore(const Saved& saved);
 
  private:

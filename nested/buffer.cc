@@ -14,6 +14,7 @@
 #include "tensorwise/nested/accelerator.h"
 #include "tensorwise/nested/fork.h"
 #include "tensorwise/nested/memory.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise {
 namespace {
@@ -24,7 +25,6 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
-constexpr size_t kCacheLine = 64;
 // A block starts with the reference count, which has this much room.
 constexpr size_t kHeaderBytes = kCacheLine;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -113,10 +113,6 @@ class Pool {
 Pool& ThePool() {
   static Pool& pool = *new Pool;
   return pool;
-}
-
-constexpr size_t RoundUp(size_t value, size_t power_of_two) {
-  return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
 void* AllocateAligned(size_t alignment, size_t size) {

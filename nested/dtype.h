@@ -43,9 +43,11 @@ struct BFloat16 {
 };
 
 constexpr bool IsFloat(DType dtype) { return dtype >= DType::kFloat16; }
-constexpr bool IsSigned(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kInt64; }
+constexpr bool IsSignedInteger(DType dtype) {
+  return dtype >= DType::kInt8 && dtype <= DType::kInt64;
+}
 constexpr bool IsUnsigned(DType dtype) { return dtype >= DType::kUInt8 && dtype <= DType::kUInt64; }
-constexpr bool IsInteger(DType dtype) { return IsSigned(dtype) || IsUnsigned(dtype); }
+constexpr bool IsInteger(DType dtype) { return IsSignedInteger(dtype) || IsUnsigned(dtype); }
 
 // NumPy's name, such as "float32".
 std::string_view DTypeName(DType dtype);

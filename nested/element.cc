@@ -12,12 +12,6 @@ namespace {
 using Wide = long double;
 static_assert(std::numeric_limits<Wide>::digits >= 64);
 
-Wide Widen(Number number) {
-  if (number.dtype() == DType::kFloat64) return std::bit_cast<double>(number.bits());
-  if (number.dtype() == DType::kInt64) return static_cast<int64_t>(number.bits());
-  return number.bits();
-}
-
 }  // namespace
 
 Number LoadElement(DType dtype, const void* data, int64_t index) {
@@ -34,7 +28,7 @@ Number LoadElement(DType dtype, const void* data, int64_t index) {
 }
 
 bool StoreElement(Number number, DType dtype, void* data, int64_t index) {
-  const Wide value = Widen(number);
+  const Wide value = number.As<Wide>();
   return VisitDType(dtype, [&]<typename T>(T) {
     T& element = static_cast<T*>(data)[index];
     if constexpr (std::integral<T>) {

@@ -32,7 +32,7 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
   if (!CopyBytes(Device(), &element, tensor.device(), address, width).ok()) return "?";
   const Number number = LoadElement(tensor.dtype(), &element, 0);
   if (!IsFloat(tensor.dtype())) return ToString(number);
-  const auto value = std::bit_cast<double>(number.bits());
+  const auto value = number.As<double>();
   if (std::isnan(value)) return "nan";
   if (tensor.dtype() == DType::kFloat32)
     return WithPoint(fmt::format("{}", static_cast<float>(value)));

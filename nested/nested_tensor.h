@@ -78,6 +78,7 @@ class NestedTensor {
   // `values()` is [members, ...] and `offsets()` count members. Otherwise `values()` is flat and
   // `offsets()` count elements. The first offset need not be 0.
   const Tensor& values() const { return values_; }
+  // A copy, made by each call.
   std::vector<int64_t> offsets() const;
   // [members, rank], int64.
   absl::StatusOr<Tensor> shapes() const;

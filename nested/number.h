@@ -26,6 +26,14 @@ class Number {
 
   // How it is held: bool, int64, float64, or uint64 for an integer too large for int64.
   DType dtype() const { return dtype_; }
+  // As `static_cast` would convert what is held.
+  template <typename T>
+  T As() const {
+    if (dtype_ == DType::kFloat64) return static_cast<T>(std::bit_cast<double>(bits_));
+    if (dtype_ == DType::kInt64) return static_cast<T>(static_cast<int64_t>(bits_));
+    return static_cast<T>(bits_);
+  }
+  // Those of what is held. A bool's are 0 or 1.
   const uint64_t& bits() const { return bits_; }
 
  private:

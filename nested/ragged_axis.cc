@@ -8,6 +8,7 @@
 #include "tensorwise/nested/buffer.h"
 #include "tensorwise/nested/foreign_offsets.h"
 #include "tensorwise/nested/fork.h"
+#include "tensorwise/nested/rounding.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -52,7 +53,7 @@ struct AxisState : RaggedAxis::Data {
   template <typename LengthOf, typename Explain>
   static absl::StatusOr<RaggedAxis> Build(int64_t members, int64_t first_offset, LengthOf length_of,
                                           Explain explain) {
-    const int64_t bytes = (members + 1 + (members + kBlock - 1) / kBlock) * sizeof(int64_t);
+    const int64_t bytes = (members + 1 + PiecesIn(members, kBlock)) * sizeof(int64_t);
     std::shared_ptr<void> buffer = AllocateBuffer(bytes);
     if (buffer == nullptr) return OutOfMemory(bytes);
     auto* const offsets = static_cast<int64_t*>(buffer.get());

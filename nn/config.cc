@@ -8,7 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "rapidjson/error/en.h"
 #include "rapidjson/filereadstream.h"
-#include "rapidjson/reader.h"
+#include "tensorwise/nested/io/input_file.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::nn {
@@ -98,15 +99,15 @@ absl::StatusOr<std::shared_ptr<Config::File>> Config::Parse(const std::filesyste
   auto file = std::make_shared<File>();
   file->path = path.string();
   const std::unique_ptr<FILE, int (*)(FILE*)> input(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!input) return absl::ErrnoToStatus(errno, file->path);
+  if (!input) return SystemError(file->path, errno);
   char buffer[4096];
   rapidjson::FileReadStream stream(input.get(), buffer, sizeof(buffer));
   // Python writes NaN and Infinity.
   constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
                               rapidjson::kParseNumbersAsStringsFlag;
   TreeBuilder builder;
-  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<kFlags>(stream, builder);
-  if (std::ferror(input.get()) != 0) return absl::ErrnoToStatus(errno, file->path);
+  const rapidjson::ParseResult parsed = JsonReader().Parse<kFlags>(stream, builder);
+  if (std::ferror(input.get()) != 0) return SystemError(file->path, errno);
   if (parsed.IsError()) {
     return Invalid("{}: bad JSON at byte {}: {}", file->path, parsed.Offset(),
                    parsed.Code() == rapidjson::kParseErrorTermination

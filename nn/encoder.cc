@@ -7,6 +7,7 @@
 
 #include "fmt/ranges.h"
 #include "tensorwise/jit/function.h"
+#include "tensorwise/nested/io/convert.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nn/architecture.h"
 #include "tensorwise/nn/layout.h"
@@ -54,7 +55,7 @@ absl::StatusOr<NestedTensor> CheckedPictures(const NestedTensor& inputs, const S
     return Invalid("the model takes floats, normalised as in its training, not {}",
                    DTypeName(inputs.dtype()));
   }
-  TW_ASSIGN_OR_RETURN(Tensor values, FlatElements(inputs));
+  TW_ASSIGN_OR_RETURN(Tensor values, UsedValues(inputs));
   return MembersLike(inputs, std::move(values), shape, {});
 }
 

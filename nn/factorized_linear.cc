@@ -5,6 +5,7 @@
 
 #include "fmt/ranges.h"
 #include "tensorwise/jit/function.h"
+#include "tensorwise/nested/io/convert.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nn/factorization.h"
 #include "tensorwise/nn/layout.h"
@@ -91,7 +92,7 @@ absl::StatusOr<NestedTensor> FactorizedLinear::State::Rows(const Value& x) const
     return Invalid("x is on {} but the layer is on {}", x.device().name(), device.name());
   }
   TW_RETURN_IF_ERROR(CheckFeatures(x, in));
-  TW_ASSIGN_OR_RETURN(Tensor values, x.is_nested() ? FlatElements(x.nested()) : x.tensor());
+  TW_ASSIGN_OR_RETURN(Tensor values, x.is_nested() ? UsedValues(x.nested()) : x.tensor());
   // Making an axis is a good part of a small call (tucker/small).
   thread_local std::optional<RaggedAxis> rows;
   if (!rows || rows->total() != values.size() / in) {

@@ -2,8 +2,9 @@
 
 #include <utility>
 
-#include "absl/strings/str_replace.h"
 #include "fmt/ranges.h"
+#include "tensorwise/nested/io/convert.h"
+#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nn/layout.h"
 
@@ -14,27 +15,22 @@ Quantisers QuantisersOf(LowBitMode mode) {
           mode == LowBitMode::kTnn || mode == LowBitMode::kBtn ? "ternary" : "binary"};
 }
 
-std::string Bracketed(const Shape& shape) {
-  return absl::StrReplaceAll(fmt::format("[{}]", fmt::join(shape, ", ")),
-                             {{std::to_string(kRagged), "*"}});
-}
-
 absl::StatusOr<NestedTensor> AsImages(const Value& x, ImageLayout layout, int64_t channels) {
   const int channel_axis = layout == ImageLayout::kNchw ? 0 : 2;
   const char* axes_text = channel_axis == 0 ? "channels, height, width" : "height, width, channels";
   if (!x.is_nested() && x.tensor().rank() != 4) {
     return Invalid("a batch must have the axes [images, {}], not the shape {}", axes_text,
-                   Bracketed(x.tensor().shape()));
+                   MemberShapeText(x.tensor().shape()));
   }
   TW_ASSIGN_OR_RETURN(const NestedTensor images, AsMembers(x));
   if (images.rank() != 3) {
     return Invalid("an image must have the axes [{}], not the shape {}", axes_text,
-                   Bracketed(images.member_shape()));
+                   MemberShapeText(images.member_shape()));
   }
   for (int64_t member = 0; member < images.members(); ++member) {
     if (const Shape given = images.ShapeOf(member); given[channel_axis] != channels) {
       return Invalid("image {} has the shape {}, but the weights take [{}] with {} channels",
-                     member, Bracketed(given), axes_text, channels);
+                     member, MemberShapeText(given), axes_text, channels);
     }
   }
 
@@ -48,7 +44,7 @@ absl::StatusOr<NestedTensor> AsImages(const Value& x, ImageLayout layout, int64_
     TW_ASSIGN_OR_RETURN(RaggedAxis side, given ? *given : UniformAxis(images.members(), extent));
     axes.push_back(std::move(side));
   }
-  TW_ASSIGN_OR_RETURN(Tensor values, FlatElements(images));
+  TW_ASSIGN_OR_RETURN(Tensor values, UsedValues(images));
   return MembersLike(images, std::move(values), std::move(shape), std::move(axes));
 }
 

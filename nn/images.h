@@ -18,9 +18,6 @@ struct Quantisers {
 };
 Quantisers QuantisersOf(LowBitMode mode);
 
-// Such as "[3, *, 5]", with a star for kRagged.
-std::string Bracketed(const Shape& shape);
-
 // The members of `x`, or its items along axis 0, as images whose height and width alone are ragged.
 absl::StatusOr<NestedTensor> AsImages(const Value& x, ImageLayout layout, int64_t channels);
 

@@ -7,11 +7,6 @@
 
 namespace tensorwise::nn {
 
-absl::StatusOr<Tensor> FlatElements(const NestedTensor& x) {
-  TW_ASSIGN_OR_RETURN(const Tensor flat, x.values().Reshape({x.values().size()}));
-  return flat.Rows(x.ElementOffset(0), x.ElementOffset(x.members()));
-}
-
 absl::StatusOr<NestedTensor> MembersLike(const NestedTensor& like, Tensor values, Shape shape,
                                          NestedTensor::Axes axes) {
   // A lone axis locates the members, and `values` starts with the first.

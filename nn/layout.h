@@ -7,9 +7,6 @@
 
 namespace tensorwise::nn {
 
-// The elements of all the members, with one axis.
-absl::StatusOr<Tensor> FlatElements(const NestedTensor& x);
-
 // `values` as members of that shape, with the number of members and the groups of `like`.
 absl::StatusOr<NestedTensor> MembersLike(const NestedTensor& like, Tensor values, Shape shape,
                                          NestedTensor::Axes axes);

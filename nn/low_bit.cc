@@ -6,6 +6,8 @@
 
 #include "fmt/ranges.h"
 #include "tensorwise/jit/function.h"
+#include "tensorwise/nested/io/convert.h"
+#include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 #include "tensorwise/nn/images.h"
 #include "tensorwise/nn/layout.h"
@@ -43,7 +45,7 @@ absl::StatusOr<Tensor> OneForEach(std::string_view name, const Tensor& values, i
   const bool each = values.shape() == Shape{count};
   if (!each && (values.size() != 1 || values.rank() > 1)) {
     return Invalid("{} must have a value for each of the {} {}, or one for all, not the shape {}",
-                   name, count, what, Bracketed(values.shape()));
+                   name, count, what, MemberShapeText(values.shape()));
   }
   TW_ASSIGN_OR_RETURN(const Tensor moved, values.To(device));
   return each ? moved : moved.Reshape({});
@@ -54,7 +56,7 @@ absl::StatusOr<LowBitProduct> LowBitProduct::Make(const Tensor& weights, const T
                                                   const LowBitLinearOptions& options,
                                                   std::string_view sums, std::string_view result) {
   if (weights.size() == 0) {
-    return Invalid("the weights are empty, with the shape {}", Bracketed(weights.shape()));
+    return Invalid("the weights are empty, with the shape {}", MemberShapeText(weights.shape()));
   }
   const Device device = options.compile.device.value_or(weights.device());
   const int64_t out = weights.shape()[0];
@@ -95,7 +97,7 @@ absl::StatusOr<LowBitCall> LowBitProduct::Prepare(const NestedTensor& x,
   }
   if (thresholds.is_nested() && thresholds.nested().rank() != 0) {
     return Invalid("a member of the thresholds must be a scalar, not of the shape {}",
-                   Bracketed(thresholds.nested().member_shape()));
+                   MemberShapeText(thresholds.nested().member_shape()));
   }
   TW_ASSIGN_OR_RETURN(
       Tensor t, OneForEach("the thresholds", thresholds.values(), x.members(), "inputs", device));
@@ -108,7 +110,7 @@ absl::StatusOr<LowBitCall> LowBitProduct::Prepare(const NestedTensor& x,
 absl::StatusOr<NestedTensor> AsRows(const Value& x, int64_t features) {
   if (!x.is_nested() && x.tensor().rank() < 2) {
     return Invalid("x must have the axes [batch, ..., features], not the shape {}",
-                   Bracketed(x.tensor().shape()));
+                   MemberShapeText(x.tensor().shape()));
   }
   TW_RETURN_IF_ERROR(CheckFeatures(x, features));
   TW_ASSIGN_OR_RETURN(NestedTensor members, AsMembers(x));
@@ -118,7 +120,7 @@ absl::StatusOr<NestedTensor> AsRows(const Value& x, int64_t features) {
     offsets.push_back((members.ElementOffset(member) - members.ElementOffset(0)) / features);
   }
   TW_ASSIGN_OR_RETURN(RaggedAxis rows, RaggedAxis::FromOffsets(offsets));
-  TW_ASSIGN_OR_RETURN(Tensor values, FlatElements(members));
+  TW_ASSIGN_OR_RETURN(Tensor values, UsedValues(members));
   return MembersLike(members, std::move(values), {kRagged, features}, {std::move(rows)});
 }
 
@@ -140,7 +142,7 @@ absl::StatusOr<LowBitConv2d> LowBitConv2d::Create(const Tensor& weights, const T
   if (weights.rank() != 4) {
     return Invalid(
         "the weights must have the axes [filters, channels, height, width], not the shape {}",
-        Bracketed(weights.shape()));
+        MemberShapeText(weights.shape()));
   }
   for (const int side : {0, 1}) {
     if (options.stride[side] >= 1 && options.padding[side] >= 0) continue;
@@ -195,7 +197,7 @@ absl::StatusOr<LowBitLinear> LowBitLinear::Create(const Tensor& weights, const T
                                                   const LowBitLinearOptions& options) {
   if (weights.rank() != 2) {
     return Invalid("the weights must have the axes [out, in], not the shape {}",
-                   Bracketed(weights.shape()));
+                   MemberShapeText(weights.shape()));
   }
   TW_ASSIGN_OR_RETURN(LowBitProduct product,
                       LowBitProduct::Make(weights, thresholds, mode, options, "y = a @ b.T", "y"));

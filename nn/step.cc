@@ -11,9 +11,8 @@ absl::StatusOr<NestedTensor> Step::Run(Arguments arguments, ProfileReport* profi
     TW_ASSIGN_OR_RETURN(const ProfileReport part, function.Profile(arguments));
     profile->seconds += part.seconds;
     for (const StageProfile& stage : part.stages) {
-      // After two spaces comes the kind of stage, of which one operation may take several.
-      const std::string text = stage.source.substr(0, stage.source.find("  "));
-      const std::string source = text.empty() ? name : name + ": " + text;
+      // One operation may take several kinds of stage.
+      const std::string source = stage.source.empty() ? name : name + ": " + stage.source;
       auto row = std::ranges::find(profile->stages, source, &StageProfile::source);
       if (row == profile->stages.end()) row = profile->stages.insert(row, {.source = source});
       row->seconds += stage.seconds;

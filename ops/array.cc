@@ -49,7 +49,7 @@ int BaseOf(std::string_view text) {
 }  // namespace
 
 WideInteger Widen(Literal value) {
-  return IsSigned(value.dtype) ? WideInteger{value.AsInteger()} : WideInteger{value.bits};
+  return IsSignedInteger(value.dtype) ? WideInteger{value.AsInteger()} : WideInteger{value.bits};
 }
 
 DType ComputeType(DType dtype) {
@@ -64,7 +64,7 @@ DType Promote(DType a, DType b) {
     if (SizeOf(a) < SizeOf(b)) return b;
     return SizeOf(a) == 2 ? DType::kFloat32 : DType::kFloat64;
   }
-  if (IsSigned(a) == IsSigned(b)) return b;
+  if (IsSignedInteger(a) == IsSignedInteger(b)) return b;
   for (DType wider : {DType::kInt16, DType::kInt32, DType::kInt64}) {
     if (wider >= a && SizeOf(wider) > SizeOf(b)) return wider;
   }

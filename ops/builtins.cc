@@ -197,7 +197,7 @@ Object Where(const OpCall& call) {
 Object BitwiseCount(const OpCall& call) {
   Array x = call.ArrayAt(0);
   if (IsFloat(x.dtype)) Refuse("bitwise_count needs integers, not {}", DTypeName(x.dtype));
-  if (IsSigned(x.dtype)) x = MapIn(call.builder, x.dtype, Op::kAbs, {x});
+  if (IsSignedInteger(x.dtype)) x = MapIn(call.builder, x.dtype, Op::kAbs, {x});
   if (x.dtype != DType::kBool) x = MapIn(call.builder, x.dtype, Op::kPopCount, {x});
   return CastArray(call.builder, x, DType::kUInt8);
 }

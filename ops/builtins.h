@@ -1,4 +1,4 @@
-// The rows of the op table that cannot be written in the language.
+// The op table's rows for shapes, maps and reductions that cannot be written in the language.
 #pragma once
 
 #include "tensorwise/ops/op_table.h"

@@ -9,10 +9,9 @@
 namespace tensorwise::ops {
 namespace {
 
-// The deepest cases of tests/ops/limits_test.cc take under 2 MB when optimised.
-constexpr size_t kEnoughStack = size_t{4} << 20;
-// Leaves room for a sanitizer's frames. Only what is touched takes memory.
-constexpr size_t kNewStack = size_t{32} << 20;
+// The deepest expressions of tests/ops/limits_test.cc take under 2 MB when optimised. An operation
+// takes most where it is written out along a small axis, as in tests/jit/size_test.cc.
+size_t StackFor(int depth) { return (size_t{3} << 20) + depth * (size_t{16} << 10); }
 
 struct StackBounds {
   void* lowest = nullptr;
@@ -31,23 +30,24 @@ StackBounds BoundsOfThisThread() {
   return bounds;
 }
 
-bool HasEnoughStack() {
+bool HasRoomFor(size_t bytes) {
   thread_local const StackBounds bounds = BoundsOfThisThread();
   const uintptr_t left = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) -
                          reinterpret_cast<uintptr_t>(bounds.lowest);
   // A fibre runs outside its thread's stack.
-  return left >= kEnoughStack && left < bounds.size;
+  return left >= bytes && left < bounds.size;
 }
 
 struct Errand {
-  absl::FunctionRef<void()> work;
+  absl::FunctionRef<absl::Status()> work;
+  absl::Status status;
   std::exception_ptr thrown;
 };
 
 void* RunErrand(void* argument) {
   Errand& errand = *static_cast<Errand*>(argument);
   try {
-    errand.work();
+    errand.status = errand.work();
   } catch (...) {
     errand.thrown = std::current_exception();
   }
@@ -56,16 +56,14 @@ void* RunErrand(void* argument) {
 
 }  // namespace
 
-absl::Status OnDeepStack(absl::FunctionRef<void()> work) {
+absl::Status OnDeepStack(int depth, absl::FunctionRef<absl::Status()> work) {
   // Once a process has had a second thread, its allocations and reference counts cost more.
-  if (HasEnoughStack()) {
-    work();
-    return absl::OkStatus();
-  }
+  if (HasRoomFor(StackFor(depth))) return work();
   Errand errand{work};
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kNewStack);
+  // Leaves room for a sanitizer's frames. Only what is touched takes memory.
+  pthread_attr_setstacksize(&attributes, 6 * StackFor(depth));
   pthread_t thread;
   const int error = pthread_create(&thread, &attributes, RunErrand, &errand);
   pthread_attr_destroy(&attributes);
@@ -75,7 +73,7 @@ absl::Status OnDeepStack(absl::FunctionRef<void()> work) {
   }
   pthread_join(thread, nullptr);
   if (errand.thrown) std::rethrow_exception(errand.thrown);
-  return absl::OkStatus();
+  return errand.status;
 }
 
 }  // namespace tensorwise::ops

@@ -110,7 +110,7 @@ class Elaborator {
 
   Object Value(const Expression& expression, const Scope* scope) {
     builder_.Spend();
-    if (++depth_ > kMaxDepth + kMaxNesting) {
+    if (++depth_ > kMaxExpressionDepth + kMaxNesting) {
       Refuse("calls are nested too deeply; a lambda cannot call itself");
     }
     Object value = expression.kind == ExpressionKind::kCall ? Call(expression, scope)
@@ -344,15 +344,23 @@ Object RunRule(GraphBuilder& builder, const OpRow& row, absl::Span<const Object>
   return Elaborator(builder).RunRule(row, operands, others);
 }
 
-absl::StatusOr<Graph> BuildGraph(const Program& program, std::vector<Input> inputs) {
-  try {
-    Graph graph;
-    TW_RETURN_IF_ERROR(OnDeepStack([&] {
-      GraphBuilder builder(std::move(inputs));
+absl::StatusOr<Graph> BuildGraph(const Program& program, const std::vector<Input>& inputs) {
+  Graph graph;
+  auto build = [&](int depth) {
+    return OnDeepStack(depth, [&] {
+      GraphBuilder builder(inputs, depth);
       std::vector<Output> outputs = Elaborator(builder).Run(program);
       for (const Derivative& each : program.derivatives) outputs = Reverse(builder, outputs, each);
       graph = std::move(builder).Finish(std::move(outputs));
-    }));
+      return absl::OkStatus();
+    });
+  };
+  try {
+    try {
+      TW_RETURN_IF_ERROR(build(kShallow));
+    } catch (const GraphBuilder::TooDeep&) {
+      TW_RETURN_IF_ERROR(build(kMaxDepth));
+    }
     return graph;
   } catch (const ProgramError& error) {
     return error.ToStatus(program.source);

@@ -320,7 +320,11 @@ std::vector<Output> Reverse(GraphBuilder& builder, const std::vector<Output>& re
     reverser.Receive(results[i].node, {SeedOf(builder, results[i], i, given)},
                      results[i].per_member);
   }
-  reverser.Run();
+  try {
+    reverser.Run();
+  } catch (const ProgramError& error) {
+    RefuseAt(error.span.value_or(builder.span()), "in the gradient: {}", error.message);
+  }
   std::vector<Output> outputs = derivative.with_value ? results : std::vector<Output>();
   for (int input : wanted) {
     const bool nested = graph.inputs[input].kind == InputKind::kNested;

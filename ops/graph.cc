@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 
 #include "fmt/ranges.h"
 #include "tensorwise/nested/status.h"
@@ -159,6 +160,24 @@ Literal Identity(Op op, DType dtype) {
     default:
       TW_UNREACHABLE();
   }
+}
+
+AxisList InOrder(size_t rank) {
+  AxisList axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+int PlaceOf(const AxisList& axes, int axis) {
+  return static_cast<int>(std::ranges::find(axes, axis) - axes.begin());
+}
+
+AxisList OtherAxes(size_t rank, const AxisList& axes) {
+  AxisList others;
+  for (int axis : InOrder(rank)) {
+    if (!std::ranges::count(axes, axis)) others.push_back(axis);
+  }
+  return others;
 }
 
 absl::Status LengthError(const Graph& graph, int64_t member, Dim a, int64_t length_a, Dim b,

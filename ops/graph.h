@@ -60,6 +60,13 @@ struct Dim {
 using Dims = absl::InlinedVector<Dim, 4>;
 using AxisList = absl::InlinedVector<int, 4>;
 
+// 0, 1, 2, ...
+AxisList InOrder(size_t rank);
+// Where `axis` first is among `axes`, or else their number.
+int PlaceOf(const AxisList& axes, int axis);
+// The axes below `rank` that are not among `axes`.
+AxisList OtherAxes(size_t rank, const AxisList& axes);
+
 enum class SymbolKind : uint8_t {
   kInputAxis,  // The length of `axis` of `input`.
   kComputed,   // The value of `node`, an int64 scalar that is not negative.

@@ -8,7 +8,6 @@
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/ops/filter.h"
 #include "tensorwise/ops/formula.h"
-#include "tensorwise/ops/layout.h"
 #include "tensorwise/ops/limits.h"
 
 namespace tensorwise::ops {
@@ -30,7 +29,7 @@ std::string ShapeForUser(const Dims& shape) {
   return fmt::format("[{}]", fmt::join(extents, ", "));
 }
 
-GraphBuilder::GraphBuilder(std::vector<Input> inputs) {
+GraphBuilder::GraphBuilder(std::vector<Input> inputs, int depth) : depth_(depth) {
   graph_.inputs = std::move(inputs);
   for (int i = 0; i < std::ssize(graph_.inputs); ++i) inputs_.emplace(graph_.inputs[i].name, i);
 }
@@ -66,6 +65,7 @@ NodeId GraphBuilder::Add(Node node) {
     }
   }
   CheckLimits(node);
+  if (node.depth > depth_) throw TooDeep();
   if (graph_.nodes.size() >= kMaxOperations) {
     Refuse("the program has more than {} operations", kMaxOperations);
   }
@@ -143,8 +143,9 @@ NodeId GraphBuilder::BroadcastTo(NodeId operand, const Dims& shape) {
     const Dim to = shape[axes[k]];
     if (from[k].IsOne() || AreEqual(from[k], to)) continue;
     from[k] = to;
-    const int axis = static_cast<int>(k);
-    operand = GatherAlong(*this, operand, from, axis, {PositionsAlong(*this, from, axis)});
+    AxisList in_place = InOrder(from.size());
+    in_place[k] = -1;
+    operand = Gather(operand, from, in_place, {{PositionsAlong(*this, from, static_cast<int>(k))}});
   }
   return View(operand, shape, std::move(axes));
 }

@@ -15,6 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "tensorwise/ops/graph.h"
+#include "tensorwise/ops/limits.h"
 
 namespace tensorwise::ops {
 
@@ -31,7 +32,9 @@ inline bool Differ(Dim a, Dim b) { return a != b && !a.symbol && !b.symbol; }
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(std::vector<Input> inputs);
+  // A chain longer than `depth` throws TooDeep, unless it is past the limit too.
+  explicit GraphBuilder(std::vector<Input> inputs, int depth = kMaxDepth);
+  struct TooDeep {};
 
   const Graph& graph() const { return graph_; }
   // Valid until the next node is made.
@@ -44,6 +47,7 @@ class GraphBuilder {
   void Spend(size_t steps = 1);
 
   // The text that nodes made from now on stand for.
+  SourceSpan span() const { return span_; }
   void set_span(SourceSpan span) { span_ = span; }
 
   // A bool scalar, or none. Where it is false, what is made from now on raises no error, computed
@@ -124,6 +128,7 @@ class GraphBuilder {
   absl::flat_hash_set<std::pair<Dim, Dim>> equalities_;
   size_t steps_ = 0;
   SourceSpan span_;
+  int depth_;
   NodeId guard_;
   bool combines_members_ = false;
   absl::flat_hash_map<SymbolId, NodeId> masks_;

@@ -1,7 +1,6 @@
 #include "tensorwise/ops/layout.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -70,24 +69,6 @@ NodeId ReverseAxes(GraphBuilder& builder, NodeId node) {
   AxisList order = InOrder(builder[node].shape.size());
   std::ranges::reverse(order);
   return Permute(builder, node, order);
-}
-
-AxisList InOrder(size_t rank) {
-  AxisList axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-int PlaceOf(const AxisList& axes, int axis) {
-  return static_cast<int>(std::ranges::find(axes, axis) - axes.begin());
-}
-
-AxisList OtherAxes(size_t rank, const AxisList& axes) {
-  AxisList others;
-  for (int axis : InOrder(rank)) {
-    if (!std::ranges::count(axes, axis)) others.push_back(axis);
-  }
-  return others;
 }
 
 NodeId GatherAlong(GraphBuilder& builder, NodeId node, const Dims& shape, int axis,

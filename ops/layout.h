@@ -30,13 +30,6 @@ NodeId Flipped(GraphBuilder& builder, NodeId node, int axis);
 // `widths` has those before and after each axis.
 NodeId Padded(GraphBuilder& builder, NodeId node,
               absl::Span<const std::pair<Formula, Formula>> widths, NodeId outside);
-// 0, 1, 2, ...
-AxisList InOrder(size_t rank);
-
-// Where `axis` first is among `axes`, or else their number.
-int PlaceOf(const AxisList& axes, int axis);
-// The axes below `rank` that are not among `axes`.
-AxisList OtherAxes(size_t rank, const AxisList& axes);
 
 // `a if condition else b`, for nodes of one dtype and rank.
 NodeId Choose(GraphBuilder& builder, NodeId condition, NodeId a, NodeId b);

@@ -12,8 +12,10 @@ inline constexpr size_t kMaxSourceBytes = 1 << 20;
 inline constexpr size_t kMaxWordBytes = 1000;
 // Brackets inside brackets, and tuples inside tuples.
 inline constexpr int kMaxNesting = 100;
+// Of the syntax tree of one expression.
+inline constexpr int kMaxExpressionDepth = 1000;
 // The longest chain of operations that each need the one before.
-inline constexpr int kMaxDepth = 1000;
+inline constexpr int kMaxDepth = 5000;
 // Operations, once lambdas are inlined.
 inline constexpr int kMaxOperations = 100'000;
 // All the work of making a graph, its gradients included; see GraphBuilder::Spend. Operations alone

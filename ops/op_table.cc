@@ -93,7 +93,7 @@ constexpr OpRow kRows[] = {
   {kMap, "clip", "x, min=None, max=None", "`x` held between the bounds that are given", {}, b::Clip},
   {kMap, "isnan", "x", "Whether `x` is NaN", "x != x"},
   {kMap, "isinf", "x", "Whether `x` is infinite", "abs(x) == inf"},
-  {kMap, "isfinite", "x", "Whether `x` is neither", "abs(x) < inf"},
+  {kMap, "isfinite", "x", "Whether `x` is neither NaN nor infinite", "abs(x) < inf"},
   {kMap, "bitwise_count", "x", "The 1 bits of `abs(x)`, as uint8", {}, b::BitwiseCount},
 
   {kChoice, "where", "condition, x, y", "`x` where `condition` holds, else `y`", {}, b::Where},
@@ -103,7 +103,7 @@ constexpr OpRow kRows[] = {
   Cast("float16"), Cast("bfloat16"), Cast("float32"), Cast("float64"),
 
   {kReduction, "sum", kReducing, "Sum; integers and bools widen to 64 bits", {}, b::Reduce, Op::kAdd, "g"},
-  {kReduction, "prod", kReducing, "Product; widens likewise", {}, b::Reduce, Op::kMultiply,
+  {kReduction, "prod", kReducing, "Product; integers and bools widen to 64 bits", {}, b::Reduce, Op::kMultiply,
    "g * _others(x, axis)"},
   {kReduction, "mean", kReducing, "Mean; NaN of nothing",
    "sum(_float(x), axis, keepdims=keepdims) / _count(x, axis)"},
@@ -152,7 +152,7 @@ constexpr OpRow kRows[] = {
   {kImage, "ternary", "x, t", "1 above `t`, -1 below `-t`, else 0, in `x`'s float dtype",
    "level = lambda value: astype(value, _float(x).dtype)\n"
    "where(x > t, level(1), where(x < -1.0 * t, level(-1), level(0)))"},
-  {kImage, "binary", "x, t", "-1 below `t`, else 1, likewise",
+  {kImage, "binary", "x, t", "-1 below `t`, else 1, in `x`'s float dtype",
    "level = lambda value: astype(value, _float(x).dtype)\n"
    "where(x < t, level(-1), level(1))"},
 
@@ -167,7 +167,7 @@ constexpr OpRow kRows[] = {
 
   {kScan, "cumsum", kScanning, "Running sum; integers and bools widen to 64 bits", {}, b::Scan, Op::kAdd,
    "_flip(cumsum(_flip(g, axis), axis), axis)"},
-  {kScan, "cumprod", kScanning, "Running product; widens likewise", {}, b::Scan, Op::kMultiply,
+  {kScan, "cumprod", kScanning, "Running product; integers and bools widen to 64 bits", {}, b::Scan, Op::kMultiply,
    "_backwards(x, g, axis) * _neighbour(z, axis, -1, 1)"},
   {kScan, "cummin", kScanning, "Running least; NaN propagates", {}, b::Scan, Op::kMinimum, kToLatestRecord},
   {kScan, "cummax", kScanning, "Running greatest; NaN propagates", {}, b::Scan, Op::kMaximum, kToLatestRecord},

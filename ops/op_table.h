@@ -1,6 +1,7 @@
 // The functions of the language, a row each. Lookup, argument binding and the tests read these
 // rows, and `scripts/build function_lists` writes the manual's tables and Python's functions from
-// them. Most are written in the language; nothing after the graph is built knows their names.
+// them. Composed ones are written in the language; nothing after the graph is built knows their
+// names.
 #pragma once
 
 #include <cstdint>

@@ -113,7 +113,7 @@ Array PowerIn(GraphBuilder& builder, DType dtype, Arrays operands) {
   } else {
     power = builder.Map(Op::kPower, compute, {base, exponent});
   }
-  if (IsSigned(dtype)) {
+  if (IsSignedInteger(dtype)) {
     const NodeId zero = builder.Constant(Literal::Integer(dtype, 0));
     power = builder.Check(power, builder.Map(Op::kLessEqual, DType::kBool, {zero, exponent}),
                           exponent, "an integer cannot be raised to the negative power {}");

@@ -114,8 +114,9 @@ class Parser {
                     std::move(parts),
                     {tokens_[first].span.begin, tokens_[next_ - 1].span.end}};
     for (const Expression& part : made.parts) made.depth = std::max(made.depth, part.depth + 1);
-    if (made.depth > kMaxDepth) {
-      RefuseAt(tokens_[next_ - 1].span, "more than {} operations are chained", kMaxDepth);
+    if (made.depth > kMaxExpressionDepth) {
+      RefuseAt(tokens_[next_ - 1].span, "more than {} operations are chained in one expression",
+               kMaxExpressionDepth);
     }
     return made;
   }

@@ -45,7 +45,7 @@ absl::StatusOr<Program> ParseProgram(std::string_view source);
 absl::StatusOr<Program> Derive(Program program, Derivative derivative);
 
 // `inputs` has an entry for every parameter, and may have them for optional ones.
-absl::StatusOr<Graph> BuildGraph(const Program& program, std::vector<Input> inputs);
+absl::StatusOr<Graph> BuildGraph(const Program& program, const std::vector<Input>& inputs);
 
 // Shared by the two passes above, which must agree on what a name means.
 

@@ -33,7 +33,7 @@ std::string DefineElement(char kind, DType dtype) {
 
 std::string DefineElement(DType dtype) {
   TW_CHECK(dtype != DType::kFloat16 && dtype != DType::kBFloat16);
-  return DefineElement(IsFloat(dtype) ? 'f' : IsSigned(dtype) ? 'i' : 'u', dtype);
+  return DefineElement(IsFloat(dtype) ? 'f' : IsSignedInteger(dtype) ? 'i' : 'u', dtype);
 }
 
 Source ScanSource(const std::string& element, std::string_view kind, int64_t total_bytes) {

@@ -14,9 +14,11 @@ set_source_files_properties(routines/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 target_include_directories(tensorwise_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tensorwise_cpu PRIVATE ${llvm} TBB::tbb hwy::hwy hwy::hwy_contrib)
 
-# The kernel cache's key holds the loop IR. This stands for what becomes of it.
+# The kernel cache's key holds the loop IR. This stands for what becomes of it, and for the numbers
+# by which the code names operations and dtypes to EvaluateLanes.
 set(sources "")
-foreach(file by_scalars.cc compiler.cc emitter.cc vector_ops.cc)
+foreach(file by_scalars.cc by_scalars.h compiler.cc emitter.cc vector_ops.cc vector_ops.h
+        ${PROJECT_SOURCE_DIR}/nested/dtype.h ${PROJECT_SOURCE_DIR}/ops/scalar/op.h)
   file(READ ${file} text)
   string(APPEND sources "${text}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

@@ -49,7 +49,7 @@ class Cpu final : public Backend {
   // A chunk is some microseconds of work, against the tenth of one that it costs. An `exp` is worth
   // storing, and `(x - y)**2` is not.
   Tuning tuning() const override {
-    return {.chunk_elements = 32768, .worth_storing = 8, .histogram_copies = 4, .tiles = true};
+    return {.chunk_elements = 32768, .worth_storing = 8, .histogram_copies = 4};
   }
 
   bool MultipliesBFloat16(const CompileOptions& options) const override {

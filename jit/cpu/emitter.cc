@@ -254,7 +254,7 @@ class Emitter {
   // `dtype` is that of the last operand.
   Value* Primitive(const Instruction& it, DType dtype, Operands x) {
     const bool real = IsFloat(dtype);
-    const bool sign = IsSigned(dtype);
+    const bool sign = IsSignedInteger(dtype);
     auto intrinsic = [&](llvm::Intrinsic::ID id) {
       return ir_.CreateIntrinsic(id, {x[0]->getType()}, x);
     };
@@ -330,7 +330,8 @@ class Emitter {
     if (from == DType::kFloat16) return ir_.CreateFPExt(ir_.CreateBitCast(x, half), type);
     if (to == DType::kFloat16) return ir_.CreateBitCast(ir_.CreateFPTrunc(x, half), type);
     Value* converted = ir_.CreateCast(
-        llvm::CastInst::getCastOpcode(x, IsSigned(from), type, IsSigned(to)), x, type);
+        llvm::CastInst::getCastOpcode(x, IsSignedInteger(from), type, IsSignedInteger(to)), x,
+        type);
     return IsFloat(from) && !IsFloat(to) ? Harmless(converted) : converted;
   }
 

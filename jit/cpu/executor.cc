@@ -9,6 +9,7 @@
 #include "tensorwise/jit/cpu/worker.h"
 #include "tensorwise/jit/scratch.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/rounding.h"
 #include "tensorwise/nested/status.h"
 
 namespace tensorwise::jit::cpu {
@@ -22,7 +23,6 @@ constexpr int64_t kFewestMembersForPartial = 16;
 constexpr int64_t kMostPartialTasks = 256;
 // So that a task repays its copies of a histogram (adl_q1).
 constexpr double kCostOfPartialByte = 256;
-constexpr int64_t kCacheLine = 64;
 // Members that are the rows of a product share the reading of its other operand.
 constexpr int64_t kFewestMembersForTiles = 32;
 

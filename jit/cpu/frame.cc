@@ -4,6 +4,7 @@
 
 #include "tensorwise/jit/schedules/prefetcher.h"
 #include "tensorwise/jit/schedules/tiles.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
@@ -55,7 +56,7 @@ int64_t Frame::BytesOf(const BufferCode& buffer) const {
 [[gnu::noinline]] void Frame::TakeScratchForTiles() {
   // Rows are padded by less than this.
   auto padded = [&](const BufferCode& buffer) {
-    return std::min(BytesOf(buffer), INT64_MAX / 2) + 2 * kLine;
+    return std::min(BytesOf(buffer), INT64_MAX / 2) + 2 * kCacheLine;
   };
   double row = 1;
   for (const BufferCode& buffer : code_.loop_scratch) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit::cpu {
 
@@ -22,15 +23,13 @@ class Lookahead {
       auto [next, end] = ranges_.back();
       const int64_t bytes = std::min(left, end - next);
       int64_t done = 0;
-      for (; done < bytes; done += kLine) __builtin_prefetch(next + done, 0, 2);
+      for (; done < bytes; done += kCacheLine) __builtin_prefetch(next + done, 0, 2);
       left -= done;
       done < end - next ? void(ranges_.back().next += done) : ranges_.pop_back();
     }
   }
 
  private:
-  static constexpr int64_t kLine = 64;
-
   struct Range {
     const char* next;
     const char* end;

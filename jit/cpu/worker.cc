@@ -9,6 +9,7 @@
 #include "tensorwise/jit/cpu/partials.h"
 #include "tensorwise/jit/cpu/threads.h"
 #include "tensorwise/jit/schedules/tiles.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit::cpu {
 namespace {
@@ -26,8 +27,6 @@ constexpr int64_t kAheadBytes = 8192;
 constexpr int64_t kCohortsBetweenPrefetches = 8;
 // Copies of a histogram for one long member.
 constexpr int64_t kMostHistograms = 256;
-
-int64_t Parts(int64_t length, int64_t each) { return (length + each - 1) / each; }
 
 }  // namespace
 
@@ -289,13 +288,13 @@ void Worker::ShareOutTiles(const StageCode& stage, int64_t rows) {
   const int64_t threads = NumThreads();
   const int64_t fewest = stage.shared_columns > 0 ? kFewestRowsBeforeColumns : kFewestRowsInBlock;
   const int64_t wanted =
-      std::min(Parts(Parts(rows, kMostTileRows), threads) * threads, rows / fewest);
-  const int64_t height = Parts(Parts(rows, std::max<int64_t>(wanted, 1)), kTileRows) * kTileRows;
-  const int64_t blocks = Parts(rows, std::max<int64_t>(height, 1));
+      std::min(PiecesIn(PiecesIn(rows, kMostTileRows), threads) * threads, rows / fewest);
+  const int64_t height = RoundUp(PiecesIn(rows, std::max<int64_t>(wanted, 1)), kTileRows);
+  const int64_t blocks = PiecesIn(rows, std::max<int64_t>(height, 1));
   if (blocks == 0) return;
-  const int64_t panels = std::max<int64_t>(Parts(stage.shared_columns, kWidestPanel), 1);
-  const int64_t each = Parts(panels, Parts(threads, blocks));
-  const int64_t shares = Parts(panels, each);
+  const int64_t panels = std::max<int64_t>(PiecesIn(stage.shared_columns, kWidestPanel), 1);
+  const int64_t each = PiecesIn(panels, PiecesIn(threads, blocks));
+  const int64_t shares = PiecesIn(panels, each);
 
   std::mutex mutex;
   int64_t first_fault = blocks * shares;

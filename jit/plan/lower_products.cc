@@ -24,7 +24,7 @@ int RepeatsOf(const Terms& terms, const Term& row) {
 
 std::optional<MatrixProduct> Lowerer::AsTiled(const Node& node) const {
   const std::optional<MatrixProduct> product = AsMatrixProduct(graph_, node);
-  return tuning_.tiles && product && product->tiled ? product : std::nullopt;
+  return product && product->tiled ? product : std::nullopt;
 }
 
 // If a node is maps and permutations of a product that is for tiles: its axes, in the order of

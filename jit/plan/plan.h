@@ -1,7 +1,8 @@
 // The plan: which loops run, in what order, and what is stored between them.
 //
 // A *launch* is one pass over all the members; a program needs several only when one member's
-// result depends on the others, on a computed extent or on a routine. A launch takes the members a
+// result depends on the others, on a computed extent or on a routine, or when it is too long to
+// compile as one. A launch takes the members a
 // *block* at a time, small enough to stay in the cache, through its *stages*. A stage either
 // computes scalars for each member, or is a *sweep*: one loop over each member's values, with
 // whatever loops nest inside it. A long sweep is cut into *chunks*, which may run on different
@@ -44,9 +45,7 @@ struct Tuning {
   // Copies of a small histogram, so that neighbouring values in one bin need not wait for each
   // other.
   int histogram_copies = 1;
-  // Whether matrix products are planned for register tiles.
-  bool tiles = false;
-  // Whether the large ones are left for a BLAS, as cuts.h says. No panels are then kept.
+  // Whether large matrix products are left for a BLAS, as cuts.h says. No panels are then kept.
   bool blas = false;
   // Whether those of float32 round their operands to bfloat16.
   bool bfloat16 = false;

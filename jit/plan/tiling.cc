@@ -1,4 +1,5 @@
 #include "tensorwise/jit/plan/tiling.h"
+#include "tensorwise/nested/rounding.h"
 
 #include <algorithm>
 
@@ -136,8 +137,7 @@ class Tiler {
   void AddPanels(Loop& columns) {
     const ProductNest product = NestOf(launch_, columns);
     const int64_t width = launch_.terms.ExtentOf(columns.variable).factor;
-    Size size = Size{(width + kWidestPanel - 1) / kWidestPanel * kWidestPanel} *
-                launch_.terms.ExtentOf(product.depth.variable);
+    Size size = Size{RoundUp(width, kWidestPanel)} * launch_.terms.ExtentOf(product.depth.variable);
     // Bits may lie four to a byte, and are then read a little past their end.
     if (product.op == Op::kDotBits) size.factor = 2 * size.factor + kWidestPanel;
     columns.panels = launch_.buffers.Add(

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "tensorwise/jit/loop/frame.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -24,8 +25,8 @@ void Prefetcher::Tick(int64_t bytes) {
   const Register clock = builder_.Read(clock_);
   for (int i = 0; i < std::ssize(launch_.streams); ++i) {
     const int64_t pace = launch_.streams[i].pace;
-    const int64_t end = std::min(bytes, kMostLines * kLine / pace) * pace;
-    for (int64_t offset = 0; offset < end; offset += kLine) {
+    const int64_t end = std::min(bytes, kMostLines * kCacheLine / pace) * pace;
+    for (int64_t offset = 0; offset < end; offset += kCacheLine) {
       builder_.Prefetch({DType::kUInt8, builder_.Word(kStreamWords + i)}, clock * pace + offset,
                         /*soon=*/!launch_.revisits);
     }
@@ -35,7 +36,8 @@ void Prefetcher::Tick(int64_t bytes) {
 }
 
 void Prefetcher::ForMembers(int word, int64_t bytes, Register member) {
-  for (int64_t offset = 0; offset < std::min(bytes * kLanes, kMostLines * kLine); offset += kLine) {
+  for (int64_t offset = 0; offset < std::min(bytes * kLanes, kMostLines * kCacheLine);
+       offset += kCacheLine) {
     builder_.Prefetch({DType::kUInt8, builder_.Word(word)},
                       (member + kMembersAhead) * bytes + offset, /*soon=*/true);
   }

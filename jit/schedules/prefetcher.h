@@ -11,8 +11,6 @@
 
 namespace tensorwise::jit {
 
-// The bytes in a line of the cache.
-inline constexpr int64_t kLine = 64;
 // The rate is in bytes for this many instructions.
 inline constexpr int kRateUnit = 256;
 

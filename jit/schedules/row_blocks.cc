@@ -4,6 +4,7 @@
 #include "tensorwise/jit/loop/frame.h"
 #include "tensorwise/jit/schedules/tiles.h"
 #include "tensorwise/jit/schedules/vector_nest.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -23,7 +24,7 @@ void VectorNest::ForRowBlocks(const Loop& rows, Register begin, Register end, Tu
       cursor_.SetTableRow(place, [this](const Buffer& table) {
         // An odd number of lines, or the rows would crowd into a few sets of the cache.
         const Register bytes = cursor_.Extent(table.size) * (SizeOf(table.dtype) * table.lanes);
-        return ((bytes + (kLine - 1)) & -kLine) | kLine;
+        return ((bytes + (kCacheLine - 1)) & -kCacheLine) | kCacheLine;
       });
     };
     const RowBlock block{AtMost(end - first, most), go_to};

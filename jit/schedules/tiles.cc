@@ -9,6 +9,7 @@
 #include "tensorwise/jit/loop/frame.h"
 #include "tensorwise/jit/schedules/bit_tiles.h"
 #include "tensorwise/jit/schedules/prefetcher.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -80,7 +81,7 @@ class TileWriter {
             Memory panel{columns_.pairs ? DType::kUInt32 : b_.dtype, builder_.Word(kPanelWord)};
             if (columns_.panels) {
               // In the order in which they are read.
-              const int64_t padded = (*builder_.IntegerOf(width_) + lanes_ - 1) / lanes_ * lanes_;
+              const int64_t padded = RoundUp(*builder_.IntegerOf(width_), lanes_);
               const Register before =
                   (PanelRows(first) * padded + column * PanelRows(steps)) * columns_.repeats +
                   repeat * steps * lanes_;
@@ -206,7 +207,7 @@ class TileWriter {
     const int64_t share = kSlabDepth * lanes_ / kSharingTiles;
     const Register start = PanelRows(slab.steps) * lanes_ + first * (share / kTileRows);
     builder_.If(first < kSharingTiles * kTileRows, [&] {
-      for (int64_t offset = 0; offset < share; offset += kLine / SizeOf(b_.dtype)) {
+      for (int64_t offset = 0; offset < share; offset += kCacheLine / SizeOf(b_.dtype)) {
         builder_.Prefetch(slab.panel, start + offset, /*soon=*/false);
       }
     });

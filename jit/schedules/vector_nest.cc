@@ -5,6 +5,7 @@
 
 #include "tensorwise/jit/loop/fold.h"
 #include "tensorwise/jit/loop/frame.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit {
 namespace {
@@ -111,7 +112,7 @@ void VectorNest::PrefetchRows(const Loop& loop, Register index) {
         start = start + cursor_.ValueOf(along.variable);
         count = cursor_.across().lanes;
       }
-      const int64_t line = kLine / SizeOf(table.dtype);
+      const int64_t line = kCacheLine / SizeOf(table.dtype);
       for (int64_t offset = 0; offset < std::min(count, kMostLinesOfRow * line); offset += line) {
         builder_.Prefetch(cursor_.MemoryOf(gather.buffer), start + offset, /*soon=*/true);
       }

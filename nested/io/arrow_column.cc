@@ -172,7 +172,7 @@ class Walk {
       for (int64_t i = run.begin; !run.is_null() && i < run.end(); ++i) {
         alignas(int64_t) char bytes[sizeof(int64_t)];
         std::memcpy(bytes, Buffer(1) + i * width, width);
-        const auto index = static_cast<int64_t>(LoadElement(dtype, bytes, 0).bits());
+        const auto index = LoadElement(dtype, bytes, 0).As<int64_t>();
         if (index < 0 || index == INT64_MAX) return Malformed("an index is out of range");
         AddRun(runs_, {index, 1});
       }
@@ -203,7 +203,8 @@ class Walk {
               std::memcmp(known.first.data, offsets.data, (count_ + 1) * width) == 0);
     });
     if (found == chunk_.axes.end()) {
-      TW_ASSIGN_OR_RETURN(RaggedAxis axis, RebasedAxis(offsets, count_));
+      TW_ASSIGN_OR_RETURN(RaggedAxis axis,
+                          Labelled("the Arrow array is malformed", RebasedAxis(offsets, count_)));
       found = chunk_.axes.emplace(found, offsets, std::move(axis));
     }
     runs_.clear();

@@ -1,13 +1,12 @@
 #include "tensorwise/nested/io/arrow_schema.h"
 
-#include <rapidjson/reader.h>
-
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <optional>
 
 #include "absl/strings/numbers.h"
+#include "tensorwise/nested/io/json_library.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/nested/status.h"
 
@@ -67,7 +66,7 @@ absl::Status ReadTensorShape(const char* metadata, Step& step) {
   const std::string text(FindMetadata(metadata, "ARROW:extension:metadata"));
   rapidjson::StringStream input(text.c_str());
   TensorHandler handler;
-  bool valid = !rapidjson::Reader().Parse<rapidjson::kParseIterativeFlag>(input, handler).IsError();
+  bool valid = !JsonReader().Parse<rapidjson::kParseIterativeFlag>(input, handler).IsError();
   step.shape = handler.shape;
   step.permutation = handler.permutation;
   ElementCount count(DType::kInt8);

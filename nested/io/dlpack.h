@@ -29,8 +29,8 @@ absl::StatusOr<Tensor> FromDLPack(DLManagedTensor* managed);
 absl::StatusOr<void*> DLPackStream(int device_id);
 
 // Shares the elements until the consumer calls the deleter. For a tensor on a GPU, the consumer's
-// `stream` is made to wait for the values: null is the legacy default stream, and nothing skips the
-// wait. With any but that default stream, the deleter waits for the GPU.
+// `stream` is made to wait for the values: null is the legacy default stream, and `std::nullopt`
+// skips the wait. With any but that default stream, the deleter waits for the GPU.
 absl::StatusOr<DLManagedTensorVersioned*> ToDLPack(const Tensor& tensor,
                                                    std::optional<void*> stream = nullptr);
 // Refuses a read-only tensor.

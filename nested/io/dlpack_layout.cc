@@ -11,7 +11,7 @@ namespace {
 uint8_t TypeCodeOf(DType dtype) {
   if (dtype == DType::kBool) return 6;
   if (dtype == DType::kBFloat16) return 4;
-  return IsSigned(dtype) ? 0 : IsUnsigned(dtype) ? 1 : 2;
+  return IsSignedInteger(dtype) ? 0 : IsUnsigned(dtype) ? 1 : 2;
 }
 
 template <typename Managed>

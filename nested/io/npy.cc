@@ -95,7 +95,10 @@ class NpyHeaderParser {
 
 // Such as "f4".
 std::string NpyCode(DType dtype) {
-  const char kind = IsFloat(dtype) ? 'f' : IsSigned(dtype) ? 'i' : IsUnsigned(dtype) ? 'u' : 'b';
+  const char kind = IsFloat(dtype)           ? 'f'
+                    : IsSignedInteger(dtype) ? 'i'
+                    : IsUnsigned(dtype)      ? 'u'
+                                             : 'b';
   return fmt::format("{}{}", kind, SizeOf(dtype));
 }
 

@@ -29,7 +29,11 @@ constexpr uint64_t kLongestHeader = 100'000'000;
 std::string SafetensorsCode(DType dtype) {
   if (dtype == DType::kBool) return "BOOL";
   if (dtype == DType::kBFloat16) return "BF16";
-  return fmt::format("{}{}", IsFloat(dtype) ? 'F' : IsSigned(dtype) ? 'I' : 'U', 8 * SizeOf(dtype));
+  return fmt::format("{}{}",
+                     IsFloat(dtype)           ? 'F'
+                     : IsSignedInteger(dtype) ? 'I'
+                                              : 'U',
+                     8 * SizeOf(dtype));
 }
 
 struct HeaderEntry {

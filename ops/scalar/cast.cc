@@ -72,7 +72,7 @@ Scalar RoundToOddFloat32(Scalar x) {
 Scalar Saturate(Scalar x, DType dtype) {
   const Literal highest = Literal::Highest(dtype);
   const Scalar low = Like(x, Literal::Lowest(dtype).AsDouble());
-  const Scalar number = IsSigned(dtype) ? Select(IsNan(x), 0, x) : x;
+  const Scalar number = IsSignedInteger(dtype) ? Select(IsNan(x), 0, x) : x;
   const Scalar not_low = Select(low < number, number, low);
   if (8 * SizeOf(dtype) <= FractionBits(x)) {
     return Convert(AtMost(not_low, highest.AsDouble()), dtype);

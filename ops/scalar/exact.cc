@@ -21,7 +21,7 @@ struct Division {
 // Rounds down. The divisors that can trap, 0 and -1, are replaced by 1: that leaves the remainder
 // right, and their quotients are a * b.
 Division DivideIntegers(Scalar a, Scalar b) {
-  const Scalar traps = IsSigned(a.dtype) ? Bits(b + 1) < 2 : b == 0;
+  const Scalar traps = IsSignedInteger(a.dtype) ? Bits(b + 1) < 2 : b == 0;
   const Scalar divisor = Select(traps, 1, b);
   const Scalar truncated = a / divisor;
   const Scalar remainder = a - truncated * divisor;
@@ -72,7 +72,7 @@ Scalar RarelyAbove(double limit, Scalar quotient, Op op, Scalar a, Scalar b, Sca
 
 Scalar Abs(Scalar x) {
   if (IsFloat(x.dtype)) return FloatAbs(x);
-  return IsSigned(x.dtype) ? Select(x < 0, -x, x) : x;
+  return IsSignedInteger(x.dtype) ? Select(x < 0, -x, x) : x;
 }
 
 Scalar Minimum(Scalar a, Scalar b) {

@@ -48,7 +48,7 @@ int64_t Literal::AsInteger() const { return ElementOf<int64_t>(Cast(*this, DType
 std::string Literal::ToString() const {
   if (dtype == DType::kBool) return bits != 0 ? "True" : "False";
   if (IsUnsigned(dtype)) return fmt::to_string(bits);
-  if (IsSigned(dtype)) return fmt::to_string(AsInteger());
+  if (IsSignedInteger(dtype)) return fmt::to_string(AsInteger());
   if (dtype == DType::kFloat64) return fmt::to_string(AsDouble());
   return fmt::to_string(static_cast<float>(AsDouble()));
 }

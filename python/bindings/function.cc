@@ -41,10 +41,10 @@ auto WithArguments(const Function& self, const nb::tuple& by_position, const nb:
 }
 
 nb::object NumberToPython(Number number) {
-  if (number.dtype() == DType::kBool) return nb::bool_(number.bits() != 0);
-  if (number.dtype() == DType::kFloat64) return nb::float_(std::bit_cast<double>(number.bits()));
-  if (number.dtype() == DType::kUInt64) return nb::int_(number.bits());
-  return nb::int_(static_cast<int64_t>(number.bits()));
+  if (number.dtype() == DType::kBool) return nb::bool_(number.As<bool>());
+  if (number.dtype() == DType::kFloat64) return nb::float_(number.As<double>());
+  if (number.dtype() == DType::kUInt64) return nb::int_(number.As<uint64_t>());
+  return nb::int_(number.As<int64_t>());
 }
 
 nb::dict BoundArguments(const Function& self) {
@@ -95,6 +95,7 @@ void BindReports(nb::module_& module) {
       .def("__repr__", &Explanation::ToString);
   nb::class_<StageProfile>(module, "StageProfile", "One row of a profile.")
       .def_ro("source", &StageProfile::source)
+      .def_ro("kind", &StageProfile::kind)
       .def_ro("seconds", &StageProfile::seconds)
       .def_ro("bytes", &StageProfile::bytes)
       .def_ro("flops", &StageProfile::flops);

@@ -40,7 +40,9 @@ void BindStream(nb::module_& module) {
       .def("save",
            [](const Stream& self) {
              nb::dict saved;
-             for (const auto& [name, tensor] : self.Save()) saved[name.c_str()] = ToPython(tensor);
+             for (const auto& [name, tensor] : Must(self.Save())) {
+               saved[name.c_str()] = ToPython(tensor);
+             }
              return saved;
            })
       .def("restore", [](Stream& self, const nb::dict& given) {

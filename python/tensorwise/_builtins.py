@@ -148,7 +148,7 @@ def isinf(x: _Any) -> _Any:
     """Whether `x` is infinite."""
 @_builtin
 def isfinite(x: _Any) -> _Any:
-    """Whether `x` is neither."""
+    """Whether `x` is neither NaN nor infinite."""
 @_builtin
 def bitwise_count(x: _Any) -> _Any:
     """The 1 bits of `abs(x)`, as uint8."""
@@ -202,7 +202,7 @@ def sum(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
     """Sum; integers and bools widen to 64 bits."""
 @_builtin
 def prod(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
-    """Product; widens likewise."""
+    """Product; integers and bools widen to 64 bits."""
 @_builtin
 def mean(x: _Any, axis: _Any = None, *, keepdims: _Any = False) -> _Any:
     """Mean; NaN of nothing."""
@@ -274,7 +274,7 @@ def ternary(x: _Any, t: _Any) -> _Any:
     """1 above `t`, -1 below `-t`, else 0, in `x`'s float dtype."""
 @_builtin
 def binary(x: _Any, t: _Any) -> _Any:
-    """-1 below `t`, else 1, likewise."""
+    """-1 below `t`, else 1, in `x`'s float dtype."""
 @_builtin
 def transpose(x: _Any, axes: _Any = None) -> _Any:
     """The axes in that order, or reversed, as `x.T` is."""
@@ -304,7 +304,7 @@ def cumsum(x: _Any, axis: _Any = None) -> _Any:
     """Running sum; integers and bools widen to 64 bits."""
 @_builtin
 def cumprod(x: _Any, axis: _Any = None) -> _Any:
-    """Running product; widens likewise."""
+    """Running product; integers and bools widen to 64 bits."""
 @_builtin
 def cummin(x: _Any, axis: _Any = None) -> _Any:
     """Running least; NaN propagates."""

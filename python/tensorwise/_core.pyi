@@ -147,6 +147,7 @@ class Explanation:
 
 class StageProfile:
     source: str
+    kind: str
     seconds: float
     bytes: float
     flops: float

@@ -200,6 +200,9 @@ class CommandLineTest(unittest.TestCase):
         for arguments in ("--help", "-h", "eval --help"):
             self.assertIn("--ragged NAME=AXES", self.call(arguments).stdout)
 
+    def test_version(self):
+        self.assertRegex(self.call("--version").stdout, r"^tensorwise \d+\.\d+\.\d+\n$")
+
     def test_readable_form(self):
         done = self.call("eval 'sum(x), batch_sum(sum(x))' x=x.jsonl")
         self.assertEqual(done.stdout, "3 members of int64: [3, 0, 3]\nint64: 6\n")

@@ -61,7 +61,8 @@ TEST(CublasTest, ShowsInAProfile) {
   const Named named = Moved(LargeOperands({3}), TestDevice());
   const ProfileReport report = Must(CompileThere("x @ W").Profile(ArgumentsOf(named)));
   ASSERT_EQ(report.stages.size(), 1);
-  EXPECT_THAT(report.stages[0].source, testing::ContainsRegex("^x @ W .*cuBLAS"));
+  EXPECT_THAT(report.stages[0].source, testing::StartsWith("x @ W"));
+  EXPECT_THAT(report.stages[0].kind, testing::EndsWith("by cuBLAS"));
   EXPECT_EQ(report.stages[0].flops, 2 * 3 * 65 * 253);
 }
 

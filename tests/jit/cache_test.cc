@@ -36,6 +36,7 @@ TEST_F(DiskCacheTest, KeepsEntriesPrivately) {
   EXPECT_EQ(DiskCache(folder).Read("key"), "value");
   EXPECT_EQ(cache.Read("other"), std::nullopt);
   EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(folder.parent_path()).permissions(), fs::perms::owner_all);
   fs::permissions(OnlyFile(), fs::perms::others_write, fs::perm_options::add);
   EXPECT_EQ(cache.Read("key"), std::nullopt);
 }
@@ -79,6 +80,7 @@ TEST_F(DiskCacheTest, StaysInsideItsBoundAndLeavesOtherFiles) {
     }
     EXPECT_NE(cache.Read("0"), std::nullopt);
   }
+  cache.Write("too large", std::string(10'000, 'x'));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 10);
   EXPECT_NE(cache.Read("29"), std::nullopt);
   EXPECT_EQ(cache.Read("1"), std::nullopt);

@@ -151,7 +151,8 @@ TEST(ProfileTest, AccountsForEachStage) {
   const NestedTensor x = Counting(Ints(1000, 100));
   const ProfileReport report = Must(Must(Compile("top = max(x)\nx - top")).Profile({{"x", x}}));
   ASSERT_EQ(report.stages.size(), 2);
-  EXPECT_THAT(report.stages[0].source, testing::StartsWith("max(x)"));
+  EXPECT_THAT(report.stages[0].source, "max(x)");
+  EXPECT_EQ(report.stages[0].kind, "sweep: maximum");
   EXPECT_THAT(report.stages[1].source, testing::StartsWith("x - top"));
   EXPECT_EQ(report.stages[0].bytes, 800'000);
   EXPECT_EQ(report.stages[1].bytes, 1'600'000);

@@ -5,6 +5,7 @@
 #include "tensorwise/jit/backend.h"
 #include "tensorwise/jit/schedules/schedule.h"
 #include "tensorwise/tests/jit/harness.h"
+#include "tensorwise/tests/ops/small_stack.h"
 
 namespace tensorwise {
 namespace {
@@ -118,6 +119,20 @@ TEST(SizeTest, LongBodiesAndManyReductionsAreRight) {
       EXPECT_TRUE(ExpectAgrees(
           function, UsedBy(function, SizeArguments(DrawLengths(random, 40, 0, longest)))));
     }
+  }
+}
+
+TEST(SizeTest, LongChainsNeedNoLargeStack) {
+  for (const std::string& source :
+       {Stepped("x", "a * 3 + x", 2400), Stepped("w[:8]", "sum(a) - a", 600)}) {
+    const Function function = CompileThere(source);
+    const Named named = UsedBy(function, SizeArguments({3, 0, 20}));
+    OnSmallStack([&] {
+      EXPECT_EQ(RunThere(function, ArgumentsOf(named)).status(), absl::OkStatus());
+      EXPECT_EQ(function.Explain(ArgumentsOf(Moved(named, TestDevice()))).status(),
+                absl::OkStatus());
+    });
+    EXPECT_TRUE(ExpectAgrees(function, named));
   }
 }
 

@@ -23,7 +23,7 @@ absl::StatusOr<std::vector<Value>> RunInBatches(const Function& function, const 
   const Stream opened = Must(Stream::Open(function, ArgumentsOf(BatchOf(all, 0, 0))));
   auto resend = [&](const Stream& stream) {
     Stream copy = opened;
-    EXPECT_EQ(copy.Restore(stream.Save()), absl::OkStatus());
+    EXPECT_EQ(copy.Restore(Must(stream.Save())), absl::OkStatus());
     return copy;
   };
   Stream stream = opened;
@@ -152,7 +152,7 @@ TEST(StreamTest, RefusesMisuseAndGoesOn) {
       {of(second.EndPass()), "had 2 members when it was first read, and now has 0"},
       {of(stream.Restore({})), "not what the same stream saved"},
       {of(Must(Stream::Open(Must(Compile("batch_sum(len(x))")), {{"x", x}}))
-              .Restore(stream.Save())),
+              .Restore(Must(stream.Save()))),
        "not what the same stream saved"},
   });
   ASSERT_EQ(stream.EndPass(), absl::OkStatus());

@@ -52,7 +52,7 @@ Texts AllTexts() {
       {"plan", explanation.plan},
       {"loops", explanation.loops},
       {"code", explanation.code},
-      {"profile", ProfileReport{1.5, {{"x", 1.5, 1234.5e9, 2.5e9}}}.ToString()},
+      {"profile", ProfileReport{1.5, {{"x", "sort", 1.5, 1234.5e9, 2.5e9}}}.ToString()},
       {"misfit", Load(ScratchFile("[1234.5]", ".jsonl").path, {DType::kInt8}).status().ToString()},
       {"no file", Load(testing::TempDir() + "no such folder/x.npy").status().ToString()},
       {"no memory", Tensor::Allocate(DType::kInt8, {int64_t{1} << 60}).status().ToString()},

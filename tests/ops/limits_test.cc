@@ -1,15 +1,12 @@
 // Hostile programs. One that escaped its limit would crash, or would not end.
 #include "tensorwise/ops/limits.h"
 
-#include <pthread.h>
-
-#include <functional>
-
 #include "absl/strings/str_cat.h"
 #include "tensorwise/nested/nested_tensor.h"
 #include "tensorwise/ops/deep_stack.h"
 #include "tensorwise/ops/program.h"
 #include "tensorwise/tests/nested/helpers.h"
+#include "tensorwise/tests/ops/small_stack.h"
 
 namespace tensorwise::ops {
 namespace {
@@ -35,25 +32,6 @@ std::string Endlessly(const std::string& body) {
          Repeated("f = twice(f)\n", 40) + "f(x)";
 }
 
-void OnSmallStack(std::function<void()> work) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  constexpr size_t kBytes = 3 << 20;
-#else
-  constexpr size_t kBytes = 512 << 10;
-#endif
-  pthread_attr_t attributes;
-  ASSERT_EQ(pthread_attr_init(&attributes), 0);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, kBytes), 0);
-  auto run = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  pthread_t thread;
-  ASSERT_EQ(pthread_create(&thread, &attributes, run, &work), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
-
 TEST(LimitsTest, RefusesWhatIsTooLarge) {
   ExpectRefusals({
       {Expanded(std::string(2 << 20, ' ') + "x"), "the limit is"},
@@ -66,6 +44,7 @@ TEST(LimitsTest, RefusesWhatIsTooLarge) {
       {Expanded("arange(2**40)[:, None] + arange(2**40)"), "too large"},
       {Expanded(Repeated("x * {}.5\n", 40'000)), "more than 100000 operations"},
       {Expanded("sum(sin(x) * exp(x) / softmax(x))", 30), "more than 100000 operations"},
+      {Expanded(Repeated("x = sin(x)\n", kMaxDepth - 9) + "x", 1), "in the gradient: more than"},
   });
 }
 
@@ -79,7 +58,7 @@ TEST(LimitsTest, RefusesWhatIsTooDeep) {
         {Expanded("x" + Repeated(" + x", 50'000)), "chained"},
         {Expanded("x" + Repeated(".T", 50'000)), "chained"},
         {Expanded("x" + Repeated("[:]", 50'000)), "chained"},
-        {Expanded(Repeated("x = x + 1\n", 5000) + "x"), "chained"},
+        {Expanded(Repeated("x = x + 1\n", kMaxDepth + 1) + "x"), "chained"},
         {Expanded("concatenate([" + Repeated("x, ", 5000) + "])"), "chained"},
         {Expanded("f = lambda g: g(g); f(f)"), "cannot call itself"},
         {Expanded("f = lambda g: (lambda a=g(g): a)(); f(f)"), "cannot call itself"},
@@ -93,7 +72,7 @@ TEST(LimitsTest, TheLongestChainsNeedNoLargeStack) {
   OnSmallStack([] {
     const std::string steps = Repeated("s = sin(s)\n", kMaxDepth - 20);
     for (const auto& [source, derivatives] : std::vector<std::pair<std::string, int>>{
-             {"x" + Repeated(" + x", kMaxDepth - 1), 0},
+             {"x" + Repeated(" + x", kMaxExpressionDepth - 1), 0},
              {Repeated("-", 390) + "x", 1},
              {Repeated("abs(", kMaxNesting) + "x" + Repeated(")", kMaxNesting), 1},
              {"s = x[x > 0]\n" + steps + "sum(s)", 0},
@@ -106,7 +85,8 @@ TEST(LimitsTest, TheLongestChainsNeedNoLargeStack) {
 
 TEST(LimitsTest, WhatIsThrownOnADeepStackReachesTheCaller) {
   OnSmallStack([] {
-    EXPECT_THROW(OnDeepStack([] { throw std::bad_alloc(); }).IgnoreError(), std::bad_alloc);
+    EXPECT_THROW(OnDeepStack(1, []() -> absl::Status { throw std::bad_alloc(); }).IgnoreError(),
+                 std::bad_alloc);
   });
 }
 

@@ -411,6 +411,18 @@ def test_the_package_has_the_functions_of_the_language():
         assert getattr(tw, name).__name__ == name
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, tw.tensorwise], ids=["eager", "traced"])
+def test_strides_and_windows_may_be_numbers_or_pairs(wrap):
+    image = np.arange(16.0).reshape(1, 4, 4)
+    x = tw.nested([image])
+    assert wrap(lambda x: tw.max_pool2d(x, 2))(x).tolist() == [[[[5, 7], [13, 15]]]]
+    pooled = wrap(lambda x: tw.avg_pool2d(x, (4, 1), stride=(1, 3)))(x)
+    assert pooled.tolist() == [[[[6, 9]]]]
+    ones = np.ones((1, 1, 1, 1))
+    sampled = wrap(lambda x, w: tw.conv2d(x, w, stride=3, padding=(0, 1)))(x, ones)
+    assert sampled.tolist() == [[[[0, 2], [0, 14]]]]
+
+
 def test_functions_run_on_real_values():
     x = tw.nested(RAGGED)
     assert tw.sum(x).tolist() == [0, 4, 8, 14]

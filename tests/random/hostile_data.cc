@@ -23,7 +23,7 @@ T AnyOf(std::mt19937_64& random, const T (&choices)[kSize]) {
 
 ops::Literal DrawElement(std::mt19937_64& random, DType dtype, Values values) {
   using ops::Literal;
-  const int64_t small = Draw(random, IsFloat(dtype) || IsSigned(dtype) ? -4 : 0, 4);
+  const int64_t small = Draw(random, IsFloat(dtype) || IsSignedInteger(dtype) ? -4 : 0, 4);
   const bool odd = values == Values::kMostlyOdd ? random() % 4 != 0 : random() % 16 == 0;
   if (dtype == DType::kBool) return Literal::Integer(dtype, small > 2);
   if (IsInteger(dtype)) {

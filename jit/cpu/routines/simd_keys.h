@@ -34,8 +34,8 @@ class Coding {
 // Calls `visitor` with a zero of the type of a dtype of one or two bytes.
 template <typename Visitor>
 void VisitNarrow(DType dtype, Visitor visitor) {
-  if (SizeOf(dtype) == 1) return IsSigned(dtype) ? visitor(int8_t{}) : visitor(uint8_t{});
-  IsSigned(dtype) ? visitor(int16_t{}) : visitor(uint16_t{});
+  if (SizeOf(dtype) == 1) return IsSignedInteger(dtype) ? visitor(int8_t{}) : visitor(uint8_t{});
+  IsSignedInteger(dtype) ? visitor(int16_t{}) : visitor(uint16_t{});
 }
 
 template <typename Key>

@@ -9,6 +9,7 @@
 #include "tensorwise/jit/routine_call.h"
 #include "tensorwise/jit/scratch.h"
 #include "tensorwise/nested/buffer.h"
+#include "tensorwise/nested/rounding.h"
 
 namespace tensorwise::jit::cpu::routines {
 
@@ -31,8 +32,6 @@ class Starts {
   int64_t base_ = 0;
   int64_t length_;
 };
-
-constexpr int64_t PiecesIn(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 
 using RangeBody = absl::FunctionRef<void(int64_t begin, int64_t end)>;
 

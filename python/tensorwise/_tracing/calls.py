@@ -13,12 +13,18 @@ from .._function import compile
 from .record import Block, Node, Precedence, active, current_trace, dtype_name, record
 from .values import Array, DType, holds_symbol, listed, operand, setting, strong, unpack
 
-# Parameters that describe a layout, where a list is not an array.
-_SETTINGS = frozenset("axis axis1 axis2 axes keepdims shape pad_width bins".split())
-# The others that must be known when compiling.
-_KNOWN = frozenset([("diff", "n"), ("window", "k"), ("combinations", "k")])
+# Parameters that describe a layout. They are written into the program, and a list is not an array.
+_SETTINGS = frozenset(
+    "axis axis1 axis2 axes keepdims shape pad_width bins stride padding n k".split()
+)
+# Those of the same names that are values, so that a new one compiles nothing.
+_VALUES = frozenset([("topk", "k"), ("combinations", "n")])
 # NumPy's results of these may be views.
 _VIEWS = frozenset("transpose swapaxes reshape window".split())
+
+
+def _is_setting(name: str, parameter: str) -> bool:
+    return parameter in _SETTINGS and (name, parameter) not in _VALUES
 
 
 def call(name: str, /, *arguments: Any, **options: Any) -> Array:
@@ -28,17 +34,19 @@ def call(name: str, /, *arguments: Any, **options: Any) -> Array:
 
 def _record(name: str, nodes: list[Node], options: dict[str, Any], first: tuple[Any, ...]) -> Array:
     slots = ["{}"] * len(nodes) + [f"{key}={{}}" for key in options]
-    nodes = nodes + [_argument(key, value) for key, value in options.items()]
+    nodes = nodes + [_argument(name, key, value) for key, value in options.items()]
     return Array(record(f"{name}({', '.join(slots)})", *nodes), *(first if name in _VIEWS else ()))
 
 
-def _argument(parameter: str, value: Any) -> Node:
+def _argument(name: str, parameter: str, value: Any) -> Node:
     if parameter == "arrays" and isinstance(value, (list, tuple, np.ndarray)):
         return listed([strong(item) for item in value], "[]")
     if parameter == "dtype":
         return value._use() if isinstance(value, DType) else Node(dtype_name(value))
     is_list = parameter == "q" and isinstance(value, (list, tuple))
-    return setting(value) if value is None or is_list or parameter in _SETTINGS else operand(value)
+    if value is None or is_list or _is_setting(name, parameter):
+        return setting(value)
+    return operand(value)
 
 
 def cast(value: Any, dtype: Any) -> Array:
@@ -75,7 +83,7 @@ def apply(name: str, arguments: dict[str, Any], by_position: int) -> Any:
     if not is_traced:
         return _run(name, arguments)
     pairs = list(arguments.items())
-    nodes = [_argument(*pair) for pair in pairs[:by_position]]
+    nodes = [_argument(name, *pair) for pair in pairs[:by_position]]
     result = _record(name, nodes, dict(pairs[by_position:]), tuple(arguments.values())[:1])
     if name == "combinations":
         if holds_symbol(arguments["k"]):
@@ -175,7 +183,7 @@ def _run(name: str, arguments: dict[str, Any]) -> Any:
     texts = [
         f"{key}={dtype_name(value)}"
         if key == "dtype"
-        else f"{key}={spell(key, value, key in _SETTINGS or (name, key) in _KNOWN)}"
+        else f"{key}={spell(key, value, _is_setting(name, key))}"
         for key, value in arguments.items()
     ]
     return compile(f"{name}({', '.join(texts)})")(**passed)

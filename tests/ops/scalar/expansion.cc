@@ -40,7 +40,7 @@ bool Allows(Op op, DType result, absl::Span<const Scalar> operands, ScalarFeatur
 bool Traps(Op op, absl::Span<const Literal> operands) {
   if (op != Op::kDivide || IsFloat(operands[0].dtype)) return false;
   return operands[1].bits == 0 ||
-         (IsSigned(operands[0].dtype) && operands[0] == Literal::Lowest(operands[0].dtype) &&
+         (IsSignedInteger(operands[0].dtype) && operands[0] == Literal::Lowest(operands[0].dtype) &&
           operands[1].AsInteger() == -1);
 }
 
@@ -57,7 +57,7 @@ bool IsSpecified(Op op, DType result, absl::Span<const Literal> operands) {
   if (op == Op::kConvert && IsFloat(operands[0].dtype) && IsInteger(result)) {
     const double whole = std::trunc(operands[0].AsDouble());
     return whole >= Literal::Lowest(result).AsDouble() &&
-           whole < std::ldexp(1, IsSigned(result) ? width - 1 : width);
+           whole < std::ldexp(1, IsSignedInteger(result) ? width - 1 : width);
   }
   return true;
 }
