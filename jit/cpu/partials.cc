@@ -53,16 +53,13 @@ void CombinePartials(Op op, DType dtype, const void* parts, int64_t count, int64
           return (least ? b < a : a < b) || std::isnan(b) ? b : a;
         });
       }
-      // Integers are widened to 64 bits before they are added or multiplied. Unsigned ones wrap.
-      if constexpr (sizeof(T) == 8 || std::is_floating_point_v<T>) {
-        using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-        return op == Op::kAdd
-                   ? CombineIn<T, Wide>(parts, count, stride, totals, size, std::plus<Wide>())
-                   : CombineIn<T, Wide>(parts, count, stride, totals, size,
-                                        std::multiplies<Wide>());
-      }
+      // Unsigned arithmetic wraps, and its low bits are those of any narrower integer's.
+      using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+      return op == Op::kAdd
+                 ? CombineIn<T, Wide>(parts, count, stride, totals, size, std::plus<Wide>())
+                 : CombineIn<T, Wide>(parts, count, stride, totals, size, std::multiplies<Wide>());
     }
-    TW_UNREACHABLE();
+    TW_UNREACHABLE();  // No reduction is of 16-bit floats.
   });
 }
 

@@ -78,6 +78,16 @@ TEST(ScheduleTest, RowsAndPairsAreCutIntoChunks) {
   }
 }
 
+// Unlike `sum`, a contraction keeps a narrow dtype, and wraps.
+TEST(ScheduleTest, ChunksOfNarrowDTypesAreCombined) {
+  std::mt19937_64 random(9);
+  for (const DType dtype : {DType::kBool, DType::kInt8, DType::kUInt16, DType::kInt32}) {
+    const Source source = WholeNumbers(random, 0, dtype == DType::kBool ? 1 : 30'000);
+    const Named batch = {{"x", MakeNested(dtype, {kRagged}, {{2, 2 * kChunk + 1}}, source)}};
+    EXPECT_TRUE(ExpectAgrees("x @ x, max(x)", batch));
+  }
+}
+
 TEST(ScheduleTest, SpecialValuesSurviveEverySchedule) {
   std::mt19937_64 random(4);
   const Source source = [&] {
