@@ -131,6 +131,8 @@ class Interpreter {
  private:
   void CheckEqualities(int64_t member, size_t count, bool after_batch) {
     auto is_late = [&](Dim dim) {
+      // No member is yet known to be the first.
+      if (member == kShared && dim.symbol && graph_.symbols[dim.symbol].of) return true;
       return graph_.LengthOf(dim) && graph_[graph_.LengthOf(dim)].after_batch;
     };
     for (const auto& [a, b] : absl::MakeSpan(graph_.equalities).first(count)) {

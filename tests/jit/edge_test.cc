@@ -40,6 +40,13 @@ TEST(EdgeTest, LanesPastTheEndFailNoCheck) {
   }
 }
 
+TEST(EdgeTest, TheExtentOfABatchResultIsCheckedAgainstAFixedOne) {
+  for (const int64_t fixed : {0, 3}) {
+    const Named batch = {{"x", Counting({3, 3})}, {"w", Iota({fixed})}};
+    EXPECT_EQ(ExpectAgrees("batch_sum(x) + w", batch), fixed == 3);
+  }
+}
+
 TEST(EdgeTest, RunsOnEmptyBatchesAndRanges) {
   const NestedTensor all = Counting({1, 2, 3, 3, 3, 2}, {2});
   for (const auto& [begin, end] : {std::pair(0, 0), {4, 4}, {2, 5}, {3, 4}}) {
