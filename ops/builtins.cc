@@ -150,6 +150,13 @@ Object FloatMap(const OpCall& call) {
   return MapOfRow(call.builder, call.row, Floating(CommonType(arrays)), arrays);
 }
 
+Object IntegerMap(const OpCall& call) {
+  const std::vector<Array> arrays = AllArrays(call);
+  const DType dtype = CommonType(arrays);
+  if (IsFloat(dtype)) Refuse("this function needs integers, not {}", DTypeName(dtype));
+  return MapOfRow(call.builder, call.row, dtype == DType::kBool ? DType::kInt8 : dtype, arrays);
+}
+
 Object RoundingMap(const OpCall& call) {
   return IsFloat(call.ArrayAt(0).dtype) ? FloatMap(call) : call.arguments[0];
 }
@@ -192,14 +199,6 @@ Object Where(const OpCall& call) {
                   {builder.Cast(arrays[0].node, DType::kBool), Coerce(builder, arrays[1], dtype),
                    Coerce(builder, arrays[2], dtype)});
   return MakeArray(builder, chosen, dtype);
-}
-
-Object BitwiseCount(const OpCall& call) {
-  Array x = call.ArrayAt(0);
-  if (IsFloat(x.dtype)) Refuse("bitwise_count needs integers, not {}", DTypeName(x.dtype));
-  if (IsSignedInteger(x.dtype)) x = MapIn(call.builder, x.dtype, Op::kAbs, {x});
-  if (x.dtype != DType::kBool) x = MapIn(call.builder, x.dtype, Op::kPopCount, {x});
-  return CastArray(call.builder, x, DType::kUInt8);
 }
 
 Object CastByName(const OpCall& call) {

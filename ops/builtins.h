@@ -11,15 +11,16 @@ Object Range(const OpCall& call);
 Object Fill(const OpCall& call);
 Object MemberIndex(const OpCall& call);
 
-// Maps. The first three apply the row's `op`: in the operands' common type; in that if it is a
-// float and else in float64; and to floats only, leaving other values as they are.
+// Maps. The first four apply the row's `op`: in the operands' common type; in that if it is a
+// float and else in float64; in that if it is an integer, with bool as int8; and to floats only,
+// leaving other values as they are.
 Object CommonMap(const OpCall& call);
 Object FloatMap(const OpCall& call);
+Object IntegerMap(const OpCall& call);
 Object RoundingMap(const OpCall& call);
 Object ToFloat(const OpCall& call);
 Object Clip(const OpCall& call);
 Object Where(const OpCall& call);
-Object BitwiseCount(const OpCall& call);
 Object CastByName(const OpCall& call);
 Object AsType(const OpCall& call);
 

@@ -94,7 +94,7 @@ constexpr OpRow kRows[] = {
   {kMap, "isnan", "x", "Whether `x` is NaN", "x != x"},
   {kMap, "isinf", "x", "Whether `x` is infinite", "abs(x) == inf"},
   {kMap, "isfinite", "x", "Whether `x` is neither NaN nor infinite", "abs(x) < inf"},
-  {kMap, "bitwise_count", "x", "The 1 bits of `abs(x)`, as uint8", {}, b::BitwiseCount},
+  {kMap, "bitwise_count", "x", "The 1 bits of `abs(x)`, as uint8", "uint8(_pop_count(abs(x)))"},
 
   {kChoice, "where", "condition, x, y", "`x` where `condition` holds, else `y`", {}, b::Where},
   {kChoice, "astype", "x, dtype", "A cast. Each dtype is a function too: `float32(x)`", {}, b::AsType},
@@ -203,6 +203,7 @@ constexpr OpRow kRows[] = {
    "Of all values of all members: underflow, `bins` half-open bins, and overflow with NaN. int64, or float64 with weights", {}, b::Histogram},
 
   {kHelper, "_float", "x", "`x` if it is a float, else as float64", {}, b::ToFloat},
+  {kHelper, "_pop_count", "x", "The 1 bits of `x`", {}, b::IntegerMap, Op::kPopCount},
   {kHelper, "_fill", "x, value", "`value` with `x`'s shape and dtype", {}, b::Fill},
   {kHelper, "_count", "x, axis", "How many elements a reduction over `axis` combines", {}, b::Count},
   {kHelper, "_position", "x, axis", "Each element's index along `axis`, before any mask shortened it", {}, b::Position},
