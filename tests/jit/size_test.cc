@@ -67,13 +67,13 @@ int64_t StoredBy(const std::string& source) {
   });
 }
 
-struct Recurrence {
+struct Iteration {
   const char* first;
   const char* step;
 };
 
 // Each step reads the one before at several places.
-constexpr Recurrence kRecurrences[] = {
+constexpr Iteration kIterations[] = {
     {"x", "a[:len(a) // 2] - 3 * a[::-2][:len(a) // 2]"},
     {"x", "pad(a, 1)[2:] - 3 * pad(a, 1)[-3::-1]"},
     {"x", "concatenate([a[1:], a[:1]]) * # + a"},
@@ -83,11 +83,11 @@ constexpr Recurrence kRecurrences[] = {
 };
 
 TEST(SizeTest, CodeGrowsInProportion) {
-  std::vector<Recurrence> all = {{"x", "a[1:] + a[:-1]"},
-                                 {"x", "concatenate([a, a])"},
-                                 {"f", "a - mean(a)"},
-                                 {"f", "softmax(a)"}};
-  all.insert(all.end(), std::begin(kRecurrences), std::end(kRecurrences));
+  std::vector<Iteration> all = {{"x", "a[1:] + a[:-1]"},
+                                {"x", "concatenate([a, a])"},
+                                {"f", "a - mean(a)"},
+                                {"f", "softmax(a)"}};
+  all.insert(all.end(), std::begin(kIterations), std::end(kIterations));
   for (const auto& [first, step] : all) {
     EXPECT_LE(InstructionsOf(Stepped(first, step, 80)),
               5 * InstructionsOf(Stepped(first, step, 20)))
@@ -97,7 +97,7 @@ TEST(SizeTest, CodeGrowsInProportion) {
 
 TEST(SizeTest, ValuesReadAtManyPlacesAreStoredAndRight) {
   const Named all = SizeArguments({0, 1, 5, 700, 3});
-  for (const auto& [first, step] : kRecurrences) {
+  for (const auto& [first, step] : kIterations) {
     const Function function = CompileThere(Stepped(first, step, 8));
     EXPECT_TRUE(ExpectAgrees(function, UsedBy(function, all)));
     EXPECT_GT(StoredBy(function.source()), 0) << step;

@@ -26,7 +26,7 @@ absl::StatusOr<Graph> GraphOn(const std::string& source, const std::vector<Shape
   }
   const absl::StatusOr<Program> program = ParseProgram(source);
   if (!program.ok()) return program.status();
-  return BuildGraph(*program, std::move(inputs));
+  return BuildGraph(*program, inputs);
 }
 
 std::string EinsumOf(std::string_view subscripts) {
