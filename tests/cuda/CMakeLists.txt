@@ -27,6 +27,12 @@ foreach(test op_table_test random_test schedule_test structure_test accuracy_tes
 endforeach()
 tensorwise_emulated(gradient_test address $<TARGET_FILE:gradient_test>
                     --gtest_filter=*.EveryRow:*Keep:*.Kept*:*SameBits*:*.IsFused)
+# NVRTC takes most of their time.
+foreach(test op_table_test gradient_test schedule_test)
+  if(TEST cuda_${test})
+    set_property(TEST cuda_${test} APPEND PROPERTY ENVIRONMENT TENSORWISE_EMULATOR_SM_90=0)
+  endif()
+endforeach()
 tensorwise_emulated(emulated_test address $<TARGET_FILE:emulated_test> --gtest_filter=-PlantedRace*)
 tensorwise_emulated(race_test thread $<TARGET_FILE:gpu_test> --gtest_filter=RaceTest.*)
 tensorwise_emulated(routine_race_test thread $<TARGET_FILE:gpu_routine_test>

@@ -14,4 +14,5 @@ if(TENSORWISE_HAS_CUDA AND gpu_tests)
   # The stand-in must come before the real NVRTC, which importing PyTorch loads.
   tensorwise_emulated(python_test none env LD_PRELOAD=libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}
                       ${pytest} ${gpu_tests})
+  set_tests_properties(cuda_python_test PROPERTIES COST 500)
 endif()

@@ -2,7 +2,8 @@
 // gives the source in place of a cubin, for the stand-in driver to run.
 //
 // With TENSORWISE_EMULATOR_NO_SPILLS=1, a kernel that spills registers is an error. So is one whose
-// PTX lacks the text in TENSORWISE_EMULATOR_PTX_HAS.
+// PTX lacks the text in TENSORWISE_EMULATOR_PTX_HAS. TENSORWISE_EMULATOR_SM_90=0 leaves that one
+// out.
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -93,16 +94,10 @@ bool Spills(const std::string& log) {
   return false;
 }
 
-// NVRTC's optimiser takes most of the tests' time.
-enum class Optimise : bool { kIfInspected, kAlways };
-
-nvrtcResult CompileFor(const char* architecture, Optimise optimise,
-                       std::vector<const char*> options, _nvrtcProgram& program) {
+nvrtcResult CompileFor(const char* architecture, std::vector<const char*> options,
+                       _nvrtcProgram& program) {
   const bool checks_spills = Setting("NO_SPILLS", 0) != 0;
   const char* wanted = std::getenv("TENSORWISE_EMULATOR_PTX_HAS");
-  if (CUDA_VERSION >= 13000 && optimise == Optimise::kIfInspected && !checks_spills &&
-      wanted == nullptr)
-    options.push_back("--Ofast-compile=max");
   options.push_back(architecture);
   if (checks_spills) options.insert(options.end(), {"--ptxas-options=-v", "--no-cache"});
   nvrtcProgram real = nullptr;
@@ -161,11 +156,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   std::vector<const char*> options(given, given + count);
   std::erase_if(options,
                 [](std::string_view option) { return option.starts_with("--gpu-architecture"); });
-  const nvrtcResult result =
-      CompileFor("--gpu-architecture=sm_80", Optimise::kIfInspected, options, *program);
-  return result != NVRTC_SUCCESS
+  const nvrtcResult result = CompileFor("--gpu-architecture=sm_80", options, *program);
+  return result != NVRTC_SUCCESS || Setting("SM_90", 1) == 0
              ? result
-             : CompileFor("--gpu-architecture=sm_90", Optimise::kAlways, options, *program);
+             : CompileFor("--gpu-architecture=sm_90", options, *program);
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) {
