@@ -8,6 +8,7 @@ function(tensorwise_stand_in target name version)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
   # It stands for hardware: a sanitizer is to watch the kernels, and not their scheduler.
   target_compile_options(${target} PRIVATE -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -fno-sanitize=all)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/emulator)
 endfunction()
