@@ -46,6 +46,8 @@ namespace {
 constexpr int kPoison = 0xA5;
 
 struct Allocation {
+  // LeakSanitizer cannot follow a device's address.
+  void* memory;
   size_t bytes;
   int device;
 };
@@ -250,7 +252,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPoo
       return CUDA_ERROR_OUT_OF_MEMORY;
     std::memset(memory, kPoison, bytes);
     *address = reinterpret_cast<CUdeviceptr>(memory) ^ kDeviceBit;
-    machine.allocations[*address] = {bytes, Current().device};
+    machine.allocations[*address] = {memory, bytes, Current().device};
     ++emulator_controls.allocations;
     return CUDA_SUCCESS;
   });
@@ -260,8 +262,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return InContext([&] {
     StreamOf(stream).AddEagerly([address] {
       if (!machine.allocations.contains(address)) Die("what is freed is no allocation");
-      const size_t bytes = machine.allocations[address].bytes;
-      void* const memory = OnHost(address, bytes);
+      const auto [memory, bytes, device] = machine.allocations[address];
       // Unlike memset, it cannot be left out because the memory is then freed.
       explicit_bzero(memory, bytes);
       std::free(memory);
