@@ -9,9 +9,15 @@ namespace {
 constexpr pthread_rwlock_t kOpenGate = PTHREAD_RWLOCK_INITIALIZER;
 pthread_rwlock_t gate = kOpenGate;
 
-[[maybe_unused]] const int kWatchingForks =
-    pthread_atfork([] { pthread_rwlock_wrlock(&gate); }, [] { pthread_rwlock_unlock(&gate); },
-                   [] { gate = kOpenGate; });
+// Unlocking is all that ThreadSanitizer sees. It is not enough for glibc, which knows the writer by
+// an id that the child has lost, and counts waiters that are gone.
+void OpenInChild() {
+  pthread_rwlock_unlock(&gate);
+  gate = kOpenGate;
+}
+
+[[maybe_unused]] const int kWatchingForks = pthread_atfork(
+    [] { pthread_rwlock_wrlock(&gate); }, [] { pthread_rwlock_unlock(&gate); }, OpenInChild);
 
 }  // namespace
 
