@@ -30,9 +30,19 @@ struct Nvrtc : Library {
   TW_IMPORT(nvrtcGetCUBIN);
 };
 
+absl::StatusOr<const Nvrtc*> OpenNvrtc() {
+  TW_ASSIGN_OR_RETURN(const Nvrtc* nvrtc,
+                      OpenInToolkit<Nvrtc>(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000)));
+  // It opens this by name alone, which fails if the loader does not know their folder.
+  int major = 0;
+  int minor = 0;
+  nvrtc->nvrtcVersion(&major, &minor);
+  nvrtc->TryOpeningBeside(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+  return nvrtc;
+}
+
 const absl::StatusOr<const Nvrtc*>& GetNvrtc() {
-  static const auto& nvrtc = *new absl::StatusOr<const Nvrtc*>(
-      OpenInToolkit<Nvrtc>(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000)));
+  static const auto& nvrtc = *new absl::StatusOr<const Nvrtc*>(OpenNvrtc());
   return nvrtc;
 }
 

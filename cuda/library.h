@@ -29,6 +29,9 @@ struct Library {
     return reinterpret_cast<Function>(symbol);
   }
 
+  // Opens another library in this one's folder, if it is there.
+  void TryOpeningBeside(const std::string& name) const;
+
   void* handle;
   // A function that the library lacks, if any.
   std::string missing;

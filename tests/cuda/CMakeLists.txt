@@ -7,6 +7,8 @@ foreach(test gpu_test gpu_routine_test emulated_test)
 endforeach()
 target_sources(gpu_test PRIVATE dlpack_test.cc product_test.cc)
 
+tensorwise_test(nvrtc_test SOURCES nvrtc_test.cc LIBRARIES tensorwise_internal ${CMAKE_DL_LIBS})
+
 # Runs a command on the emulator, under `address`, `thread` or `none` of the sanitizers. A build that
 # has a sanitizer of its own runs only what is meant for that one, or for none.
 function(tensorwise_emulated name sanitizer)

@@ -19,7 +19,9 @@ target_compile_definitions(emulated_driver PRIVATE
   EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}" EMULATOR_INCLUDES="${TENSORWISE_INCLUDE_DIR}")
 
 tensorwise_stand_in(emulated_nvrtc nvrtc ${CUDAToolkit_VERSION_MAJOR} nvrtc.cc)
-target_compile_definitions(emulated_nvrtc PRIVATE EMULATOR_REAL_NVRTC="${CUDA_nvrtc_LIBRARY}")
+cmake_path(GET CUDA_nvrtc_LIBRARY PARENT_PATH nvrtc_folder)
+target_compile_definitions(emulated_nvrtc PRIVATE
+  EMULATOR_REAL_NVRTC="${CUDA_nvrtc_LIBRARY}" EMULATOR_REAL_NVRTC_FOLDER="${nvrtc_folder}")
 
 if(TARGET CUDA::cublas)
   tensorwise_stand_in(emulated_cublas cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cc)

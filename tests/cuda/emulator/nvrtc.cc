@@ -35,9 +35,18 @@ struct _nvrtcProgram {
 namespace {
 
 // In a namespace of its own, so that a preloaded sanitizer does not slow its many allocations.
-void* RealSymbol(const char* name) {
-  static void* const library = dlmopen(LM_ID_NEWLM, EMULATOR_REAL_NVRTC, RTLD_NOW);
+void* OpenReal() {
+  void* const library = dlmopen(LM_ID_NEWLM, EMULATOR_REAL_NVRTC, RTLD_NOW);
   if (library == nullptr) Die("cannot open " EMULATOR_REAL_NVRTC);
+  // It asks for this by name alone, and the loader may not know their folder.
+  Lmid_t space = 0;
+  dlinfo(library, RTLD_DI_LMID, &space);
+  dlmopen(space, EMULATOR_REAL_NVRTC_FOLDER "/libnvrtc-builtins.so", RTLD_NOW);
+  return library;
+}
+
+void* RealSymbol(const char* name) {
+  static void* const library = OpenReal();
   return dlsym(library, name);
 }
 
