@@ -107,6 +107,21 @@ TEST(BadIndexTest, NamesTheMemberAndTheIndex) {
   }
 }
 
+// The columns of a narrow row are checked in turn, each for many rows at once.
+TEST(BadIndexTest, InNarrowRowsIsOneThatTheMemberHas) {
+  const NestedTensor x = Counting({2, 20}, {3});
+  const absl::Span<int64_t> values = x.values().mutable_elements<int64_t>();
+  const Function function = CompileThere("take_along_axis(x, x, -1)");
+  auto refusal = [&] { return RunThere(function, ArgumentsOf({{"x", x}})).status().ToString(); };
+  for (size_t place = 6; place < values.size(); ++place) {
+    std::ranges::fill(values, 0);
+    values[place] = 65;
+    EXPECT_THAT(refusal(), HasSubstr("member 1: index 65 ")) << place;
+    values[place == 9 ? 8 : 9] = 3;
+    EXPECT_THAT(refusal(), testing::ContainsRegex("member 1: index (65|3) ")) << place;
+  }
+}
+
 TEST(BadIndexTest, TheFirstMemberAtFaultIsNamedWhicheverStepFindsIt) {
   const Named batch = {{"x", Counting({0, 5, 3, 2, 1})}, {"y", Counting({1, 5, 3, 0, 0})}};
   ExpectRefusals({

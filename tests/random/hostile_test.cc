@@ -1,4 +1,6 @@
 // Hostile programs against the interpreter.
+#include <set>
+
 #include "absl/strings/match.h"
 #include "tensorwise/nested/shape.h"
 #include "tensorwise/ops/op_table.h"
@@ -20,11 +22,19 @@ std::string TypesOf(const Named& batch) {
 
 // The interpreter computes everything, where generated code may skip what no result needs: an
 // earlier value, or a shared one until some member reads it.
-bool HasMistakeThatMayBeSkipped(const Function& function, const Function& earlier,
+bool HasMistakeThatMayBeSkipped(const absl::Status& expected, const Function& earlier,
                                 const Named& batch) {
-  if (!Interpret(earlier, batch).ok()) return true;
-  const absl::Status status = Interpret(function, batch).status();
-  return absl::StartsWith(status.message(), "index ");
+  return absl::StartsWith(expected.message(), "index ") || !Interpret(earlier, batch).ok();
+}
+
+// Of two mistakes in one member, either may be reported.
+bool NamesAnotherMistakeOfTheMember(const absl::Status& expected, const Function& function,
+                                    const Named& batch) {
+  const std::string message(expected.message());
+  if (!message.starts_with("member ")) return false;
+  const absl::Status status = RunThere(function, ArgumentsOf(batch)).status();
+  return status != expected && status.code() == expected.code() &&
+         absl::StartsWith(status.message(), message.substr(0, message.find(':') + 1));
 }
 
 TEST(HostileTest, ProgramsDrawEveryFunction) {
@@ -42,6 +52,7 @@ TEST(HostileTest, ProgramsAgreeWithTheInterpreter) {
   const auto [first, end] = SeedRange(TestDevice().is_cpu() ? 150 : 30);
   int agreed = 0;
   int batches = 0;
+  std::set<int> with_another_mistake;
   for (int seed = first; seed < end; ++seed) {
     const HostileProgram program = MakeHostileProgram(seed);
     SCOPED_TRACE(fmt::format("seed {}, {}", seed, TypesOf(program.batches[0])));
@@ -49,15 +60,20 @@ TEST(HostileTest, ProgramsAgreeWithTheInterpreter) {
     const Function earlier = Must(Compile(program.earlier_values));
     for (const Named& batch : program.batches) {
       ++batches;
-      if (!HasMistakeThatMayBeSkipped(function, earlier, batch)) {
-        agreed += ExpectAgrees(function, batch, program.tolerance);
-      } else {
+      const absl::Status expected = Interpret(function, batch).status();
+      if (HasMistakeThatMayBeSkipped(expected, earlier, batch)) {
         const absl::Status status = RunThere(function, ArgumentsOf(batch)).status();
         EXPECT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
+      } else if (NamesAnotherMistakeOfTheMember(expected, function, batch)) {
+        with_another_mistake.insert(seed);
+      } else {
+        agreed += ExpectAgrees(function, batch, program.tolerance);
       }
     }
   }
   fmt::print("{} programs; {} of {} batches gave values\n", end - first, agreed, batches);
+  // It is rare. If it were not, the messages would more likely be wrong.
+  EXPECT_THAT(with_another_mistake, testing::SizeIs(testing::Le(1 + (end - first) / 500)));
   if (end - first >= 20) {
     EXPECT_GT(agreed, batches / 2);
   }
