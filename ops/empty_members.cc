@@ -36,27 +36,13 @@ Cotangent EmptyMembers::Excluded(const Cotangent& cotangent, NodeId from) {
   return {Select(sound | !Formula{&builder_, empty}, value, 0), cotangent.mask, true};
 }
 
-SymbolId EmptyMembers::Representative(SymbolId id) {
-  SymbolId root = id;
-  while (parents_.contains(root)) root = parents_[root];
-  while (id != root) id = std::exchange(parents_[id], root);
-  return root;
-}
-
 NodeId EmptyMembers::IsEmptyBeside(const Dims& shape) {
-  for (const auto& equalities = builder_.graph().equalities; joined_ < equalities.size();) {
-    const auto [a, b] = equalities[joined_++];
-    if (!a.symbol || !b.symbol) continue;
-    const SymbolId from = Representative(a.symbol);
-    const SymbolId to = Representative(b.symbol);
-    if (from != to) parents_[from] = to;
-  }
-  absl::flat_hash_set<SymbolId> seen;
-  for (Dim dim : shape) seen.insert(Representative(dim.symbol));
+  absl::flat_hash_set<Dim> seen;
+  for (Dim dim : shape) seen.insert(builder_.Representative(dim));
   builder_.Spend(axes_.size() / 4);
   NodeId empty;
   for (SymbolId id : axes_) {
-    if (!seen.insert(Representative(id)).second) continue;
+    if (!seen.insert(builder_.Representative(Dim::Of(id))).second) continue;
     const Formula none = ExtentOf(builder_, Dim::Of(id)).Equals(0);
     empty = empty ? none | Formula{&builder_, empty} : none;
   }

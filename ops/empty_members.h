@@ -7,7 +7,6 @@
 
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "tensorwise/ops/cotangent.h"
 
 namespace tensorwise::ops {
@@ -24,8 +23,6 @@ class EmptyMembers {
  private:
   // Whether a ragged extent that is not in `shape` is 0. None if there is no such extent.
   NodeId IsEmptyBeside(const Dims& shape);
-  // One symbol for all that must be equal.
-  SymbolId Representative(SymbolId id);
   // Of the results that need `node`.
   Formula AreFinite(NodeId node);
 
@@ -34,9 +31,6 @@ class EmptyMembers {
   std::vector<NodeId> results_;
   // The ragged axes of the arguments, but not of cotangents.
   std::vector<SymbolId> axes_;
-  // A union-find forest of the first `joined_` equalities. A root has no entry.
-  absl::flat_hash_map<SymbolId, SymbolId> parents_;
-  size_t joined_ = 0;
   // For each of the results, once it is asked for.
   std::vector<std::vector<bool>> needed_;
 };

@@ -65,6 +65,8 @@ class GraphBuilder {
   // These two require whatever extents they combine to be equal. In the second, none broadcasts.
   Dims BroadcastShapes(const Dims& a, const Dims& b);
   Dim SameExtent(Dim a, Dim b);
+  // One extent for all that must be equal to `dim`. It is fixed if any of them is.
+  Dim Representative(Dim dim);
   // As NumPy's broadcast_to, for a shape that those gave.
   NodeId BroadcastTo(NodeId operand, const Dims& shape);
   // `indices` are broadcast to `shape`.
@@ -126,6 +128,8 @@ class GraphBuilder {
   absl::flat_hash_map<std::string, int> messages_;
   absl::flat_hash_map<NodeId, SymbolId> computed_;
   absl::flat_hash_set<std::pair<Dim, Dim>> equalities_;
+  // A union-find forest of the equalities. A root has no entry.
+  absl::flat_hash_map<Dim, Dim> parents_;
   size_t steps_ = 0;
   SourceSpan span_;
   int depth_;

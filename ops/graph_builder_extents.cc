@@ -14,7 +14,22 @@ Dim GraphBuilder::AddSymbol(Symbol symbol) {
   return Dim::Of(id);
 }
 
+Dim GraphBuilder::Representative(Dim dim) {
+  Dim root = dim;
+  while (parents_.contains(root)) root = parents_[root];
+  while (dim != root) dim = std::exchange(parents_[dim], root);
+  return root;
+}
+
 void GraphBuilder::AddEquality(Dim a, Dim b) {
+  Dim from = Representative(a);
+  Dim to = Representative(b);
+  if (Differ(from, to)) {
+    Refuse("one ragged axis is combined with the fixed extents {} and {}",
+           std::min(from.fixed, to.fixed), std::max(from.fixed, to.fixed));
+  }
+  if (!from.symbol) std::swap(from, to);
+  if (from != to) parents_.emplace(from, to);
   if (equalities_.emplace(a, b).second) graph_.equalities.emplace_back(a, b);
 }
 

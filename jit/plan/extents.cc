@@ -73,10 +73,6 @@ std::vector<Dim> Extents::Representatives(const ops::Graph& graph, bool per_memb
     Dim kept = find(a);
     Dim dropped = find(b);
     if (rank(dropped) < rank(kept)) std::swap(kept, dropped);
-    if (!dropped.symbol && dropped != kept) {
-      ops::Refuse("one ragged axis is combined with the fixed extents {} and {}", kept.fixed,
-                  dropped.fixed);
-    }
     std::ranges::replace(representatives, dropped, kept);
   }
   return representatives;

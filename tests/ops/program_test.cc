@@ -119,6 +119,8 @@ TEST(ProgramTest, RefusesMistakes) {
       {Build("norm(p, 1)"), "by position"},
       {Build("maximum(x)"), "needs 'y'"},
       {Build("p + w"), "[ragged, 3] and [4] do not broadcast"},
+      {Build("x + w, x + p[0]"), "combined with the fixed extents 3 and 4"},
+      {Build("keep(k < 0); x + w, i + p[0], x * i"), "combined with the fixed extents 3 and 4"},
       {Build("x[:, :]"), "too many indices"},
       {Build("i + 300"), "300"},
       {Build("x & 1"), "integers or bools"},
