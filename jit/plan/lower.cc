@@ -284,10 +284,29 @@ TermId Lowerer::CheckedElement(const Node& node, const Indices& indices) {
   TermId& ok = check.operands[1];
   if (ok == terms_.True()) return check.operands[0];
   // An element that does not exist cannot be at fault.
-  if (const TermId exists = AreInRange(indices); exists != terms_.True()) {
+  const TermId has_elements = HasElements(node.shape, terms_[ok].free);
+  const TermId exists = Arithmetic(Op::kAnd, AreInRange(indices), has_elements);
+  if (exists != terms_.True()) {
     ok = Arithmetic(Op::kOr, ok, Arithmetic(Op::kXor, exists, terms_.True()));
   }
   return terms_.Add(std::move(check));
+}
+
+// For a term inside the loops over `variables`, which vouch for their own extents. It may be
+// computed outside any other loop, and so even if that has no turns.
+TermId Lowerer::HasElements(const Dims& shape, const VariableSet& variables) {
+  Size unknown = SizeOf(shape);
+  for (VariableId variable : variables.list()) {
+    for (ops::SymbolId id : terms_.ExtentOf(variable).domain) {
+      const auto gone = std::ranges::remove(unknown.domain, id);
+      unknown.domain.erase(gone.begin(), gone.end());
+    }
+  }
+  TermId all = terms_.Constant({DType::kBool, unknown.factor != 0 ? 1U : 0U});
+  for (ops::SymbolId id : unknown.domain) {
+    all = Arithmetic(Op::kAnd, all, IsBelow(terms_.Integer(0), Size{1, {id}}));
+  }
+  return all;
 }
 
 TermId Lowerer::GatheredElement(const Node& node, const Indices& indices) {

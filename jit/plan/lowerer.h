@@ -64,6 +64,7 @@ class Lowerer : Grouping {
   TermId ValueOf(const Coordinate& at);
   TermId IsBelow(TermId index, const Size& extent);
   TermId AreInRange(const Indices& indices);
+  TermId HasElements(const Dims& shape, const VariableSet& variables);
   Address AddressOf(const Dims& shape, const Indices& indices) const;
   TermId OffsetOf(const Dims& shape, const Indices& indices);
   TermId PositionOf(const Dims& shape, const Indices& indices);

@@ -90,6 +90,17 @@ TEST(BadIndexTest, IsNeverReadInADroppedMember) {
   ExpectAgreesInEverySchedule("keep(len(x) > 0 and abs(far[0]) < 5); batch_sum(E[far[0], 0])");
 }
 
+// An index that is the same all along an axis is checked outside the loop over it.
+TEST(BadIndexTest, IsNoneInAnArrayWithoutElements) {
+  ExpectAgreesInEverySchedule(
+      "x[zeros_like(ids)], sum(p[-ones_like(ids)], 0), z[zeros_like(int32(z))[:, None]]");
+  ExpectAgreesInEverySchedule("x[ones_like(int32(E[:0]))]");
+  const Named batch = {{"x", Counting({0, 2, 0})}, {"y", Counting({0, 2, 1})}};
+  EXPECT_TRUE(ExpectAgrees("x ** (zeros_like(x) + len(x) - 1)", batch));
+  EXPECT_TRUE(ExpectAgrees("sum(x[y[:, None] + zeros_like(x)], 1)", batch));
+  ExpectRefusals({{RunOn("x[zeros_like(y)]", batch), "member 2: index 0 is out of range"}});
+}
+
 TEST(BadIndexTest, NamesTheMemberAndTheIndex) {
   std::mt19937_64 random(2);
   for (const int64_t longest : kLongest) {
