@@ -27,14 +27,19 @@ bool HasMistakeThatMayBeSkipped(const absl::Status& expected, const Function& ea
   return absl::StartsWith(expected.message(), "index ") || !Interpret(earlier, batch).ok();
 }
 
-// Of two mistakes in one member, either may be reported.
-bool NamesAnotherMistakeOfTheMember(const absl::Status& expected, const Function& function,
-                                    const Named& batch) {
+// Of two mistakes in one member, either may be reported. And a last value that has no elements
+// needs none of its indices.
+bool DiffersAsAllowed(const absl::Status& expected, const Function& function, const Named& batch) {
   const std::string message(expected.message());
   if (!message.starts_with("member ")) return false;
-  const absl::Status status = RunThere(function, ArgumentsOf(batch)).status();
+  const std::string member = message.substr(0, message.find(' ', message.find(':')) + 1);
+  const absl::StatusOr<std::vector<Value>> results = RunThere(function, ArgumentsOf(batch));
+  if (results.ok()) {
+    return message.starts_with(member + "index ") && results->back().values().size() == 0;
+  }
+  const absl::Status& status = results.status();
   return status != expected && status.code() == expected.code() &&
-         absl::StartsWith(status.message(), message.substr(0, message.find(':') + 1));
+         absl::StartsWith(status.message(), member);
 }
 
 TEST(HostileTest, ProgramsDrawEveryFunction) {
@@ -52,7 +57,7 @@ TEST(HostileTest, ProgramsAgreeWithTheInterpreter) {
   const auto [first, end] = SeedRange(TestDevice().is_cpu() ? 150 : 30);
   int agreed = 0;
   int batches = 0;
-  std::set<int> with_another_mistake;
+  std::set<int> differing;
   for (int seed = first; seed < end; ++seed) {
     const HostileProgram program = MakeHostileProgram(seed);
     SCOPED_TRACE(fmt::format("seed {}, {}", seed, TypesOf(program.batches[0])));
@@ -64,16 +69,16 @@ TEST(HostileTest, ProgramsAgreeWithTheInterpreter) {
       if (HasMistakeThatMayBeSkipped(expected, earlier, batch)) {
         const absl::Status status = RunThere(function, ArgumentsOf(batch)).status();
         EXPECT_TRUE(status.ok() || absl::IsInvalidArgument(status)) << status;
-      } else if (NamesAnotherMistakeOfTheMember(expected, function, batch)) {
-        with_another_mistake.insert(seed);
+      } else if (DiffersAsAllowed(expected, function, batch)) {
+        differing.insert(seed);
       } else {
         agreed += ExpectAgrees(function, batch, program.tolerance);
       }
     }
   }
   fmt::print("{} programs; {} of {} batches gave values\n", end - first, agreed, batches);
-  // It is rare. If it were not, the messages would more likely be wrong.
-  EXPECT_THAT(with_another_mistake, testing::SizeIs(testing::Le(1 + (end - first) / 500)));
+  // Those are rare. If they were not, the checks would more likely be wrong.
+  EXPECT_THAT(differing, testing::SizeIs(testing::Le(1 + (end - first) / 500)));
   if (end - first >= 20) {
     EXPECT_GT(agreed, batches / 2);
   }
