@@ -292,8 +292,8 @@ TermId Lowerer::CheckedElement(const Node& node, const Indices& indices) {
   return terms_.Add(std::move(check));
 }
 
-// For a term inside the loops over `variables`, which vouch for their own extents. It may be
-// computed outside any other loop, and so even if that has no turns.
+// A term is computed inside the loops over its `variables`, whose extents are then not 0. It may be
+// computed outside the loops over the rest of `shape`, and so even if they have no turns.
 TermId Lowerer::HasElements(const Dims& shape, const VariableSet& variables) {
   Size unknown = SizeOf(shape);
   for (VariableId variable : variables.list()) {

@@ -32,7 +32,7 @@ bool HasMistakeThatMayBeSkipped(const absl::Status& expected, const Function& ea
 bool DiffersAsAllowed(const absl::Status& expected, const Function& function, const Named& batch) {
   const std::string message(expected.message());
   if (!message.starts_with("member ")) return false;
-  const std::string member = message.substr(0, message.find(' ', message.find(':')) + 1);
+  const std::string member = message.substr(0, message.find(": ") + 2);
   const absl::StatusOr<std::vector<Value>> results = RunThere(function, ArgumentsOf(batch));
   if (results.ok()) {
     return message.starts_with(member + "index ") && results->back().values().size() == 0;
